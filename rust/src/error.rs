@@ -1,0 +1,58 @@
+//! The one error type, and the wording that several messages share.
+
+/// Why a call failed. Each message names the cause.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The data, the formula or an option is not valid.
+    #[error("{0}")]
+    Input(String),
+    /// The data cannot tell some of the model's terms apart.
+    #[error("{0}")]
+    Identifiability(String),
+    /// The arithmetic broke down on valid input.
+    #[error("{0}")]
+    Numerical(String),
+    /// The caller cancelled the work through its [`Monitor`](crate::parallel::Monitor).
+    #[error("interrupted")]
+    Interrupted,
+}
+
+/// The result of any call in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// `name` is not one of the `known` names of this `kind`, such as "column" or "family".
+    pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        const LISTED: usize = 20;
+        let known: Vec<&str> = known.into_iter().collect();
+        let likeness = |other: &str| {
+            strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
+        };
+        let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let hint = match nearest {
+            Some(nearest) if likeness(nearest) >= 0.5 => format!("; did you mean {nearest:?}?"),
+            Some(_) => format!("; the choices are {}", quoted(&known, LISTED)),
+            None => "; there are none".to_owned(),
+        };
+        Self::Input(format!("unknown {kind} {name:?}{hint}"))
+    }
+}
+
+/// The first `most` of `items`, quoted and joined by commas.
+pub(crate) fn quoted(items: &[impl AsRef<str>], most: usize) -> String {
+    let shown: Vec<String> =
+        items.iter().take(most).map(|item| format!("{:?}", item.as_ref())).collect();
+    let rest = if items.len() > most { ", ..." } else { "" };
+    format!("{}{rest}", shown.join(", "))
+}
+
+/// A count of rows with the first positions: "7 rows (first at positions 0, 3, 4, 9, 12)".
+pub(crate) fn counted_rows(positions: &[usize]) -> String {
+    let first: Vec<String> = positions.iter().take(5).map(usize::to_string).collect();
+    match positions.len() {
+        1 => format!("1 row (at position {})", first[0]),
+        count @ 2..=5 => format!("{count} rows (at positions {})", first.join(", ")),
+        count => format!("{count} rows (first at positions {})", first.join(", ")),
+    }
+}

@@ -1,0 +1,86 @@
+//! All use of threads, and the way to watch or stop long work.
+//!
+//! Work runs in whichever rayon pool the caller is in. Results come back in the order of their
+//! inputs and are never reduced by rayon, so no answer depends on the number of threads.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use rayon::prelude::*;
+
+use crate::{Error, Result};
+
+thread_local! {
+    static SERIAL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` on this thread alone, without touching any rayon pool.
+pub fn serially<R>(work: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            SERIAL.set(self.0);
+        }
+    }
+    let _restore = Restore(SERIAL.replace(true));
+    work()
+}
+
+/// How many threads [`map`] would use from here.
+pub(crate) fn threads() -> usize {
+    if SERIAL.get() { 1 } else { rayon::current_num_threads() }
+}
+
+/// Applies `work` to every item, in parallel where there are threads, and keeps the order.
+pub(crate) fn map<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync + Send,
+) -> Vec<R> {
+    let items: Vec<T> = items.into_iter().collect();
+    if items.len() < 2 || threads() < 2 {
+        items.into_iter().map(work).collect()
+    } else {
+        items.into_par_iter().map(work).collect()
+    }
+}
+
+/// Applies `work` to every item in place, without allocating.
+pub(crate) fn for_each<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync + Send) {
+    if items.len() < 2 || threads() < 2 {
+        items.iter_mut().for_each(work);
+    } else {
+        items.par_iter_mut().for_each(work);
+    }
+}
+
+/// Lets another thread follow a long call, or cancel it.
+#[derive(Debug, Default)]
+pub struct Monitor {
+    cancelled: AtomicBool,
+    done: AtomicU64,
+    planned: AtomicU64,
+}
+
+impl Monitor {
+    /// Makes the watched call return [`Error::Interrupted`] soon.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// The units of work done so far, and those planned.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.done.load(Ordering::Relaxed), self.planned.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.cancelled.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    pub(crate) fn plan(&self, units: usize) {
+        self.planned.fetch_add(units as u64, Ordering::Relaxed);
+    }
+
+    pub(crate) fn advance(&self, units: usize) {
+        self.done.fetch_add(units as u64, Ordering::Relaxed);
+    }
+}
