@@ -3,8 +3,12 @@
 use pyo3::prelude::*;
 
 mod error;
+mod frame;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(frame::column_levels, module)?)?;
+    module.add_function(wrap_pyfunction!(frame::design_matrix, module)?)?;
+    module.add_function(wrap_pyfunction!(frame::formula_columns, module)?)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }
