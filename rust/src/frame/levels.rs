@@ -121,13 +121,14 @@ fn code_integers(values: &[i64], rows: &[u32]) -> Coded {
 }
 
 fn code_numbers(numbers: &Numbers<'_>, rows: &[u32]) -> Coded {
-    // Adding 0 turns -0 into 0. Round numbers differ only in their high bits, which a
-    // multiplicative hash spreads poorly, so the bytes are swapped.
+    // Round numbers differ only in their high bits, which a multiplicative hash spreads poorly.
+    // Folding those onto the low bits is its own inverse. Adding 0 turns -0 into 0.
+    let fold = |bits: u64| bits ^ (bits >> 36);
     let bits = |row: u32| {
         let value = numbers.get(row as usize) + 0.0;
-        (!value.is_nan()).then(|| value.to_bits().swap_bytes())
+        (!value.is_nan()).then(|| fold(value.to_bits()))
     };
-    code_by_hash(rows, bits, |bits| Label::Float(f64::from_bits(bits.swap_bytes())))
+    code_by_hash(rows, bits, |bits| Label::Float(f64::from_bits(fold(bits))))
 }
 
 /// Each row's slot, and the slots in use in increasing order.
