@@ -1,0 +1,115 @@
+//! The standard normal distribution.
+
+use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+
+/// The probability of a value below `x`, with a small relative error in the lower tail.
+pub fn cdf(x: f64) -> f64 {
+    0.5 * libm::erfc(-x * FRAC_1_SQRT_2)
+}
+
+/// The log of [`cdf`], accurate where that underflows and where it rounds to one.
+pub fn log_cdf(x: f64) -> f64 {
+    if x > 0.0 {
+        libm::log1p(-cdf(-x))
+    } else if x > -35.0 {
+        libm::log(cdf(x))
+    } else {
+        // The asymptotic series of Mills' ratio, whose next term is below 1e-14 here.
+        let series = polynomial(&[1.0, -1.0, 3.0, -15.0, 105.0, -945.0], 1.0 / (x * x));
+        -0.5 * x * x + libm::log(series / TAU.sqrt()) - libm::log(-x)
+    }
+}
+
+/// The inverse of [`cdf`], by Wichura's (1988) algorithm AS 241, which is good to about 1e-16.
+/// It is infinite at 0 and 1, and NaN beyond them.
+pub fn quantile(probability: f64) -> f64 {
+    let ratio = |[above, below]: &[[f64; 8]; 2], x| polynomial(above, x) / polynomial(below, x);
+    let offset = probability - 0.5;
+    if offset.abs() <= 0.425 {
+        return offset * ratio(&CENTRE, 0.180625 - offset * offset);
+    }
+    let depth = (-libm::log(probability.min(1.0 - probability))).sqrt();
+    let size = if depth <= 5.0 {
+        ratio(&SHOULDER, depth - 1.6)
+    } else if depth.is_finite() {
+        ratio(&TAIL, depth - 5.0)
+    } else {
+        depth
+    };
+    size.copysign(offset)
+}
+
+/// The coefficients start with the constant.
+fn polynomial(coefficients: &[f64], x: f64) -> f64 {
+    coefficients.iter().rev().fold(0.0, |sum, coefficient| sum * x + coefficient)
+}
+
+/// The numerator and denominator of AS 241 for probabilities within 0.425 of a half.
+const CENTRE: [[f64; 8]; 2] = [
+    [
+        3.3871328727963665,
+        133.14166789178438,
+        1971.5909503065513,
+        13731.69376550946,
+        45921.95393154987,
+        67265.7709270087,
+        33430.57558358813,
+        2509.0809287301227,
+    ],
+    [
+        1.0,
+        42.31333070160091,
+        687.1870074920579,
+        5394.196021424751,
+        21213.794301586597,
+        39307.89580009271,
+        28729.085735721943,
+        5226.495278852854,
+    ],
+];
+/// The same for tail probabilities down to `exp(-25)`.
+const SHOULDER: [[f64; 8]; 2] = [
+    [
+        1.4234371107496835,
+        4.630337846156546,
+        5.769497221460691,
+        3.6478483247632045,
+        1.2704582524523684,
+        0.2417807251774506,
+        0.022723844989269184,
+        0.0007745450142783414,
+    ],
+    [
+        1.0,
+        2.053191626637759,
+        1.6763848301838038,
+        0.6897673349851,
+        0.14810397642748008,
+        0.015198666563616457,
+        0.0005475938084995345,
+        1.0507500716444169e-09,
+    ],
+];
+/// The same for smaller ones.
+const TAIL: [[f64; 8]; 2] = [
+    [
+        6.657904643501103,
+        5.463784911164114,
+        1.7848265399172913,
+        0.29656057182850487,
+        0.026532189526576124,
+        0.0012426609473880784,
+        2.7115555687434876e-05,
+        2.0103343992922881e-07,
+    ],
+    [
+        1.0,
+        0.599832206555888,
+        0.1369298809227358,
+        0.014875361290850615,
+        0.0007868691311456133,
+        1.8463183175100548e-05,
+        1.421511758316446e-07,
+        2.0442631033899397e-15,
+    ],
+];
