@@ -9,6 +9,8 @@ mod halves;
 mod indicator;
 mod ranks;
 mod sort;
+#[cfg(test)]
+mod tests;
 
 pub use sort::Sorter;
 

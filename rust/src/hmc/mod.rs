@@ -7,6 +7,8 @@ mod jittered;
 mod leapfrog;
 mod nuts;
 mod step_size;
+#[cfg(test)]
+mod tests;
 
 use crate::math::random::Random;
 use crate::parallel::Monitor;

@@ -113,3 +113,52 @@ const TAIL: [[f64; 8]; 2] = [
         2.0442631033899397e-15,
     ],
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_scipy() {
+        let logs = [
+            (-100000.0, -5000000012.431865),
+            (-50.0, -1254.8313611394199),
+            (-35.5, -634.6142631550883),
+            (-34.5, -599.5857362594725),
+            (-8.0, -35.01343715991456),
+            (-1.0, -1.8410216450092634),
+            (0.3, -0.4814101615884813),
+            (9.0, -1.1285884059538324e-19),
+        ];
+        for (x, expected) in logs {
+            assert!((log_cdf(x) / expected - 1.0).abs() < 1e-13, "{x}");
+        }
+        let quantiles = [
+            (1e-300, -37.0470962993612),
+            (1e-12, -7.034483825301131),
+            (0.0001, -3.7190164854556804),
+            (0.06, -1.5547735945968535),
+            (0.3, -0.5244005127080409),
+            (0.975, 1.959963984540054),
+        ];
+        for (probability, expected) in quantiles {
+            assert!((quantile(probability) / expected - 1.0).abs() < 1e-14, "{probability}");
+        }
+    }
+
+    #[test]
+    fn the_quantile_inverts_the_cdf() {
+        for x in (-3700..200).map(|step| f64::from(step) / 100.0) {
+            assert!((quantile(cdf(x)) - x).abs() < 1e-14 * x.abs().max(1.0), "{x}");
+        }
+    }
+
+    #[test]
+    fn the_ends_are_limits() {
+        let ends = [f64::NEG_INFINITY, f64::INFINITY];
+        assert_eq!([0.0, 1.0].map(quantile), ends);
+        assert_eq!(ends.map(log_cdf), [f64::NEG_INFINITY, 0.0]);
+        assert!([-0.1, 1.1, f64::NAN].map(quantile).iter().all(|x| x.is_nan()));
+        assert!(log_cdf(f64::NAN).is_nan());
+    }
+}

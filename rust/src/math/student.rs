@@ -174,3 +174,80 @@ fn gamma_sum(df: f64, depth: f64, mut tail: f64, mut edge: f64) -> f64 {
     }
     sum * (PI * scale).sqrt()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn close(found: f64, expected: f64) -> bool {
+        (found / expected - 1.0).abs() < 1e-10
+    }
+
+    #[test]
+    fn agrees_with_scipy() {
+        let probabilities = [
+            (-0.3, 0.5, 0.42242957606524545),
+            (-40.0, 0.7, 0.02349836693938258),
+            (1.5, 2.5, 0.8760817734568519),
+            (-4.4, 19.9, 0.00013956344285349941),
+            (-4.4, 20.0, 0.0001381090454591019),
+            (-4.5, 20.0, 0.0001093856058685913),
+            (-0.01, 33.3, 0.4960404791819091),
+            (-30.0, 250.0, 4.069368824099302e-85),
+            (-2.0, 10000.0, 0.022763630330717714),
+            (-25.0, 1e7, 3.086788615946612e-138),
+            (-1.7, 1e13, 0.04456546275855859),
+        ];
+        for (t, df, expected) in probabilities {
+            assert!(close(cdf(t, df), expected), "{t} {df}");
+        }
+        let quantiles = [
+            (0.025, 0.5, -164.55767348048846),
+            (1e-09, 0.8, -41257832420.112854),
+            (0.4, 1.3, -0.3081832765664806),
+            (0.975, 3.0, 3.1824463052837078),
+            (0.4999, 7.0, -0.00025974603090261677),
+            (0.05, 19.5, -1.7268661988837501),
+            (1e-30, 45.0, -28.477644317683417),
+            (0.995, 1234.5, 2.579817729733322),
+            (1e-06, 1e9, -4.753424336862212),
+        ];
+        for (probability, df, expected) in quantiles {
+            assert!(close(quantile(probability, df), expected), "{probability} {df}");
+        }
+    }
+
+    #[test]
+    fn one_degree_of_freedom_is_the_cauchy_distribution() {
+        for t in [1e-5, 0.3, 1.0, 7.0, 1e9, 1e11, 1e200] {
+            let tail = f64::atan(1.0 / t) / PI;
+            assert!(close(cdf(-t, 1.0), tail) && close(quantile(tail, 1.0), -t), "{t}");
+        }
+    }
+
+    #[test]
+    fn the_quantile_inverts_the_cdf() {
+        for df in (0..250).map(|step| 0.5 * 1.25_f64.powi(step)) {
+            for probability in (0..300).map(|step| 0.5 * (-1e-5 * f64::from(step).powi(3)).exp()) {
+                assert!(
+                    close(cdf(quantile(probability, df), df), probability),
+                    "{probability} {df}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn the_ends_are_limits() {
+        let ends = [f64::NEG_INFINITY, 0.0, f64::INFINITY];
+        for df in [0.5, 30.0, 1e15, f64::INFINITY] {
+            assert_eq!(ends.map(|t| cdf(t, df)), [0.0, 0.5, 1.0]);
+            assert_eq!([0.0, 0.5, 1.0].map(|probability| quantile(probability, df)), ends);
+            assert!(cdf(f64::NAN, df).is_nan() && quantile(1.5, df).is_nan());
+            assert!(quantile(5e-324, df) < -38.0);
+        }
+        for df in [0.0, -1.0, f64::NAN] {
+            assert!(cdf(1.0, df).is_nan() && quantile(0.3, df).is_nan());
+        }
+    }
+}
