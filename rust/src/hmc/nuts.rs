@@ -231,3 +231,33 @@ fn add(sums: &mut [f64], terms: &[f64]) {
         *sum += term;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The outcome of the last join of four states, with these momenta along one axis of nine.
+    fn judge(momenta: [f64; 4], axis: usize) -> Outcome {
+        let [mut first, mut second, mut third, mut fourth] = momenta.map(|momentum| {
+            let (mut state, mut span) = (Phase::new(9), Span::new(9));
+            state.momentum[axis] = momentum;
+            span.start(&state);
+            span
+        });
+        first.append(&mut second);
+        third.append(&mut fourth);
+        first.append(&mut third)
+    }
+
+    #[test]
+    fn a_turn_is_seen_at_either_end_and_on_either_side_of_the_seam() {
+        for axis in [0, 8] {
+            assert_eq!(judge([1.0; 4], axis), Outcome::Open);
+            for backwards in 0..4 {
+                let mut momenta = [1.0; 4];
+                momenta[backwards] = -0.5;
+                assert_eq!(judge(momenta, axis), Outcome::Turned, "state {backwards}");
+            }
+        }
+    }
+}
