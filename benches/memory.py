@@ -1,0 +1,65 @@
+"""Peak resident megabytes above those held once the frame is loaded, each in a fresh process.
+
+EB is `Model`, `fit_eb` and `coef`; FB is `Model` and `fit_fb`. The ratio is that peak, less the
+draws, over the frame's size, and the target is its upper limit. Needs Linux with glibc.
+"""
+
+import ctypes
+import multiprocessing
+import re
+from pathlib import Path
+
+import robbins as rb
+import suite
+import workloads
+
+MEGABYTE = 1e6
+
+
+def fit_eb(model):
+    rb.fit_eb(model).coef()
+    return {}
+
+
+def fit_fb(model):
+    return rb.fit_fb(model, chains=4, draws=1000, seed=1).draws
+
+
+# Each fit returns its draws. The number is the power of ten of its workloads' rows.
+FITS = {"EB": (fit_eb, 6), "FB": (fit_fb, 5)}
+
+
+def peak():
+    kibibytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return int(kibibytes) * 1024 / MEGABYTE
+
+
+def reset_peak():
+    # Memory freed since loading would otherwise be reused without being counted.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def measure(label, name):
+    fit, exponent = FITS[label]
+    (workload,) = (each for each in workloads.simulations(exponent) if each.name == name)
+    frame = workload.load()
+    size = frame.memory_usage(deep=True).sum() / MEGABYTE
+    reset_peak()
+    baseline = peak()
+    draws = fit(rb.Model(workload.formula, frame, family=workload.family))
+    used = peak() - baseline
+    kept = sum(values.nbytes for values in draws.values()) / MEGABYTE
+    row = {"workload": name, "fit": label, "input": size, "draws": kept, "peak": used}
+    return row | {"ratio": (used - kept) / size, "target": 3}
+
+
+if __name__ == "__main__":
+    options = suite.parser(__doc__).parse_args()
+    suite.heading("Memory", __doc__, ["pandas"])
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        suite.table(
+            pool.apply(measure, (label, workload.name))
+            for label, (_, exponent) in FITS.items()
+            for workload in suite.chosen(workloads.simulations(exponent), options.only)
+        )

@@ -1,0 +1,46 @@
+"""What every suite shares: its command line, its table and its exit status."""
+
+import argparse
+import os
+import re
+import sys
+from importlib.metadata import version
+
+import cpuinfo
+from tabulate import tabulate
+
+
+def parser(description):
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("--only", default="", metavar="REGEX", help="the workloads to run")
+    return result
+
+
+def chosen(workloads, pattern):
+    for workload in workloads:
+        if re.search(pattern, workload.name):
+            print(f"running {workload.name}", file=sys.stderr)
+            yield workload
+
+
+def heading(title, method, packages, programs=()):
+    versions = [f"{package} {version(package)}" for package in ["robbins", *packages]]
+    hardware = f"{cpuinfo.get_cpu_info()['brand_raw']}, {os.cpu_count()} cores"
+    print(f"## {title}\n\n{method}\n{hardware}; {', '.join([*versions, *programs])}.\n")
+
+
+def table(rows):
+    cells = [{key: rounded(value) for key, value in row.items()} for row in rows]
+    print(tabulate(cells, headers="keys", tablefmt="github", disable_numparse=True), end="\n\n")
+
+
+def rounded(value):
+    if not isinstance(value, float):
+        return value
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def require_agreement(label, gap, limit, unit):
+    """Ends the suite, since the time to a wrong answer means nothing. A NaN gap fails too."""
+    if not gap <= limit:
+        sys.exit(f"{label}: the answers differ by {gap:.3g} {unit}, and the limit is {limit}")
