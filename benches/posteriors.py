@@ -1,0 +1,100 @@
+"""Regenerates tests/expected/posteriors.json from long CmdStan runs under the default priors."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import arviz
+import chains
+import numpy as np
+import peers
+import rdatasets
+import simulated
+import suite
+from design import Design
+from workloads import CONTRACEPTION, GROUSETICKS, Workload
+
+OUTPUT = Path(__file__).parents[1] / "tests/expected/posteriors.json"
+LEVELS_KEPT = 10
+LEAST_ESS = 10_000
+
+EPILEPSY = Workload(
+    "epilepsy",
+    "y ~ lbase + trt + period + (1 | subject)",
+    "negative_binomial",
+    "MASS::epil",
+    lambda: rdatasets.data("MASS", "epil"),
+)
+SLEEPSTUDY = Workload(
+    "sleepstudy",
+    "Reaction ~ Days + (1 | Subject)",
+    "gaussian",
+    "lme4::sleepstudy",
+    lambda: rdatasets.data("lme4", "sleepstudy"),
+)
+MODULATED = Workload(
+    "modulated",
+    simulated.MODULATED_FORMULA,
+    "gaussian",
+    "simulated.modulated(1, 40, 25, 'gaussian')",
+    lambda: simulated.modulated(1, 40, 25, "gaussian")[0],
+)
+# Whether the centred form is the one that mixes well.
+CENTRED = {
+    CONTRACEPTION: False,
+    GROUSETICKS: True,
+    EPILEPSY: True,
+    SLEEPSTUDY: True,
+    MODULATED: True,
+}
+
+
+def digits(values, count):
+    return np.vectorize(lambda value: float(f"{value:.{count}g}"))(values).tolist()
+
+
+def summarise(values):
+    values = values[..., :LEVELS_KEPT] if values.ndim == 3 else values
+    lower, upper = np.quantile(values, [0.05, 0.95], axis=(0, 1))
+    return {
+        "mean": digits(values.mean(axis=(0, 1)), 6),
+        "sd": digits(values.std(axis=(0, 1), ddof=1), 4),
+        "q05": digits(lower, 5),
+        "q95": digits(upper, 5),
+        "mcse_mean": digits(arviz.mcse(values, method="mean"), 2),
+        "mcse_sd": digits(arviz.mcse(values, method="sd"), 2),
+    }
+
+
+def posterior(workload):
+    design = Design(workload, workload.load())
+    settings = {
+        "iter_warmup": 3000,
+        "iter_sampling": 15_000,
+        "metric": "dense_e",
+        "adapt_delta": 0.9,
+    }
+    run = peers.run_cmdstan(design, CENTRED[workload], seed=1, chains=4, **settings)
+    ess = min(chains.smallest_ess(run.draws))
+    if run.divergences or ess < LEAST_ESS:
+        sys.exit(f"{workload.name}: {run.divergences} divergences and an ESS of {ess:.0f}")
+    return {
+        "formula": workload.formula,
+        "family": workload.family,
+        "source": workload.source,
+        "peer": peers.cmdstan_version(),
+        "smallest_ess": round(ess),
+        "levels": design.levels[:LEVELS_KEPT].tolist(),
+        "parameters": {name: summarise(values) for name, values in run.draws.items()},
+    }
+
+
+if __name__ == "__main__":
+    options = suite.parser(__doc__).parse_args()
+    posteriors = json.loads(OUTPUT.read_text())
+    for workload in suite.chosen(CENTRED, options.only):
+        posteriors[workload.name] = posterior(workload)
+        # A list of numbers on one line keeps the file short.
+        text = json.dumps(posteriors, indent=1)
+        OUTPUT.write_text(re.sub(r'\[\n[^"\]]*\]', lambda m: "".join(m[0].split()), text) + "\n")
