@@ -37,6 +37,13 @@ impl Error {
         };
         Self::Input(format!("unknown {kind} {name:?}{hint}"))
     }
+
+    /// The choice called `name`.
+    pub(crate) fn choose<T: Clone>(kind: &str, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let found =
+            choices.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+        found.ok_or_else(|| Self::unknown(kind, name, choices.iter().map(|(known, _)| *known)))
+    }
 }
 
 /// The first `most` of `items`, quoted and joined by commas.

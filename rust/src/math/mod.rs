@@ -1,6 +1,10 @@
 //! Vectorised loops, special functions and random numbers.
 
+pub(crate) mod elementary;
+pub(crate) mod gamma;
 pub mod normal;
 pub mod random;
 pub(crate) mod simd;
 pub mod student;
+pub(crate) mod vector;
+pub(crate) mod weighted;

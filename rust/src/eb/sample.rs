@@ -1,0 +1,84 @@
+//! Draws from an empirical Bayes fit.
+
+use nalgebra::DVector;
+
+use super::EbFit;
+use crate::Result;
+use crate::fb::{FbOptions, Run, Sampling, root};
+use crate::marginal::Marginal;
+use crate::math::random::Random;
+use crate::math::vector::combine;
+use crate::parallel::{self, Monitor};
+use crate::posterior::{Correction, Draws};
+
+/// The settings of [`EbFit::sample`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SampleOptions {
+    pub chains: usize,
+    pub draws: usize,
+    pub seed: u64,
+    /// Whether the fit's correction applies. If not, the upper level stays at its estimate.
+    pub corrected: bool,
+}
+
+impl Default for SampleOptions {
+    fn default() -> Self {
+        Self { chains: 4, draws: 1000, seed: 0, corrected: true }
+    }
+}
+
+impl EbFit {
+    /// Draws the lower level from its posterior given the estimated upper level: directly where that
+    /// is Gaussian, and otherwise by HMC. The correction then draws the upper level from its normal
+    /// approximation, and moves the lower level by its sensitivity to it.
+    pub fn sample(&self, options: &SampleOptions, monitor: &Monitor) -> Result<Draws> {
+        let (model, fit, SampleOptions { chains, draws, seed, .. }) =
+            (&*self.model, &self.approximation, *options);
+        let schedule = FbOptions { chains, draws, seed, ..FbOptions::default() }.schedule();
+        schedule.validate(model)?;
+        let marginal = Marginal::for_coefficients(model, &self.statistics, monitor);
+        let mut run = Sampling::given_upper(marginal, &fit.parameters, &fit.covariance)?
+            .run(&schedule, monitor)?;
+        if options.corrected && fit.correction != Correction::None {
+            self.correct(&mut run, seed)?;
+        }
+        Ok(Draws::new(
+            model,
+            (chains, seed),
+            (run.parameters, run.anchors),
+            fit.information.clone(),
+        ))
+    }
+
+    fn correct(&self, run: &mut Run, seed: u64) -> Result<()> {
+        let (model, fit, count) = (&*self.model, &self.approximation, run.parameters[0].len());
+        let ((upper, lower), root) = (model.levels(), root(&fit.covariance.upper)?);
+        let (mut errors, mut random) =
+            (vec![vec![0.0; count]; upper.len()], Random::new(seed, u64::MAX - 1));
+        for draw in 0..count {
+            let error = &root * DVector::from_fn(upper.len(), |_, _| random.normal());
+            errors.iter_mut().zip(&error).for_each(|(column, &value)| column[draw] = value);
+        }
+        for (&index, errors) in upper.iter().zip(&errors) {
+            let is_scale = model.scales().contains(&index);
+            let value = |u: f64| if is_scale { fit.map.at(u).0.abs() } else { u };
+            run.parameters[index] =
+                errors.iter().map(|error| value(fit.point[index] + error)).collect();
+        }
+        let shares = fit.correction.shares(model, 0.95)?;
+        let transfer = fit.covariance.transfer.map_with_location(|_, j, entry| entry * shares[j]);
+        for index in lower {
+            combine(
+                &mut run.parameters[index],
+                &errors,
+                0,
+                transfer.row(index).transpose().as_slice(),
+            );
+        }
+        let by_group = transfer.tr_mul(&fit.local.sensitivity) * model.location().units.scale;
+        parallel::map(run.anchors.chunks_mut(count).enumerate(), |(group, anchors)| {
+            combine(anchors, &errors, 0, by_group.column(group).as_slice());
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! Warms up and runs chains in parallel, and stores their draws by parameter.
+
+use nalgebra::{DMatrix, DVector};
+
+use super::coordinates::Coordinates;
+use crate::diagnostics::energy_fraction;
+use crate::hmc::{Chain, Density, Kernel};
+use crate::math::random::Random;
+use crate::model::Model;
+use crate::parallel::{self, Monitor};
+use crate::{Error, Result};
+
+/// The most numbers that one set of draws may hold: 16 GiB.
+const MOST_VALUES: u128 = 1 << 31;
+/// Draws are held back until there are this many, so that each write fills whole cache lines.
+const DRAWS_IN_A_WRITE: usize = 16;
+
+/// A posterior in coordinates where it is close to a standard normal.
+pub(super) trait Target: Density {
+    fn coordinates(&mut self) -> &mut Coordinates;
+
+    /// A draw of the parameters, and of the anchors if the target holds them, at `position`.
+    fn record(&mut self, position: &[f64], random: &mut Random) -> (&[f64], &[f64]);
+
+    /// Improves whatever the target has besides its [`Coordinates`], from warm-up `positions`.
+    fn refine(&mut self, _positions: &[Vec<f64>]) {}
+}
+
+/// How to run the chains.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Schedule {
+    pub chains: usize,
+    pub draws: usize,
+    pub seed: u64,
+    pub kernel: Kernel,
+    pub warmup: usize,
+    pub target_acceptance: f64,
+}
+
+/// How one chain went, after its warm-up.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct ChainReport {
+    pub step_size: f64,
+    pub acceptance: f64,
+    /// Gradient evaluations for each draw, on average.
+    pub steps: f64,
+    pub divergences: usize,
+    /// E-BFMI: how well momentum refreshment explores the energy. Below 0.3 is poor.
+    pub energy_fraction: f64,
+}
+
+pub(crate) struct Run {
+    /// In standard units.
+    pub parameters: Vec<Vec<f64>>,
+    /// In the user's units, group after group.
+    pub anchors: Vec<f64>,
+    pub reports: Vec<ChainReport>,
+}
+
+impl Schedule {
+    pub fn validate(&self, model: &Model) -> Result<()> {
+        let width = 2 * model.parameters.len() + model.anchor_count();
+        let values = (self.chains as u128 * self.draws as u128).saturating_mul(width as u128);
+        let fault = match self {
+            Self { chains: 0, .. } => "chains must be at least 1".into(),
+            Self { draws: 0..4, .. } => "draws must be at least 4".into(),
+            Self { warmup: 0..30 | 100_001.., .. } => "warmup must be from 30 to 100,000".into(),
+            _ if !(self.target_acceptance > 0.0 && self.target_acceptance < 1.0) => {
+                "target_acceptance must lie between 0 and 1".into()
+            }
+            _ if values > MOST_VALUES => {
+                format!(
+                    "the draws would take {} GiB, over the limit of 16: ask for fewer",
+                    values >> 27
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Input(fault))
+    }
+}
+
+/// The mean and a regularised covariance factor of the first `size` coordinates, if they show that
+/// the Laplace fit has misjudged the posterior. Learning from so few draws otherwise does harm.
+fn misfit(positions: &[Vec<f64>], size: usize) -> Option<(DVector<f64>, DMatrix<f64>)> {
+    let count = positions.len() as f64;
+    let mut centred = DMatrix::from_fn(size, positions.len(), |k, draw| positions[draw][k]);
+    let mean = centred.column_mean();
+    centred.column_iter_mut().for_each(|mut column| column -= &mean);
+    // The largest of many sample variances is high by chance.
+    let limit = 1.0 + (2.0 * (40.0 * size as f64).ln()).sqrt() * 2.0 / count.sqrt();
+    let is_wide = centred.row_iter().any(|row| row.norm_squared() / count > limit);
+    if !is_wide && mean.iter().all(|mean| mean.abs() < 1.0) {
+        return None;
+    }
+    let weight = 20f64.max(2.0 * size as f64);
+    let covariance = (&centred * centred.transpose() + DMatrix::identity(size, size) * weight)
+        / (count + weight);
+    Some((mean, covariance.cholesky()?.unpack()))
+}
+
+fn warm_up<T: Target>(chain: &mut Chain<T>, schedule: &Schedule, monitor: &Monitor) -> Result<()> {
+    const MOST_KEPT: usize = 400;
+    let (third, target) = (schedule.warmup / 3, schedule.target_acceptance);
+    let size = chain.density_mut().coordinates().dimension();
+    for (skipped, kept) in [(third, schedule.warmup - third), (10, 4 * third)] {
+        let (mut positions, mut iteration) = (Vec::new(), 0);
+        chain.tune(skipped + kept, target, monitor, |position| {
+            iteration += 1;
+            if iteration > skipped && iteration % kept.div_ceil(MOST_KEPT) == 0 {
+                positions.push(position.to_vec());
+            }
+        })?;
+        let Some((mean, factor)) = misfit(&positions, size) else { return Ok(()) };
+        let mut position = chain.position().to_vec();
+        chain.density_mut().refine(&positions);
+        chain.density_mut().coordinates().standardise(mean, factor, &mut position[..size]);
+        chain.restart(&position)?;
+    }
+    chain.tune(third, target, monitor, |_| {})
+}
+
+/// Runs chain number `index`, and fills `columns`: one for each parameter, and then each anchor.
+fn run_chain<T: Target>(
+    (model, mut target): (&Model, T),
+    (schedule, index): (&Schedule, usize),
+    columns: &mut [&mut [f64]],
+    monitor: &Monitor,
+) -> Result<ChainReport> {
+    let [mut random, own] = [0, 1].map(|part| Random::new(schedule.seed, 2 * index as u64 + part));
+    let mut start = vec![0.0; target.dimension()];
+    random.fill_normal(&mut start);
+    // Overdispersed starts are what lets R-hat see a chain that has not forgotten its own.
+    start[..target.coordinates().dimension()].iter_mut().for_each(|x| *x *= 2.0);
+    let mut position = start.clone();
+    let mut chain = Chain::new(target, &start, schedule.kernel, own)?;
+    warm_up(&mut chain, schedule, monitor)?;
+
+    let mut report = ChainReport { step_size: chain.step_size(), ..ChainReport::default() };
+    let (mut energies, mut held, units) = (Vec::new(), Vec::new(), model.location().units);
+    for first in (0..schedule.draws).step_by(DRAWS_IN_A_WRITE) {
+        let draws = first..schedule.draws.min(first + DRAWS_IN_A_WRITE);
+        held.clear();
+        for _ in draws.clone() {
+            let transition = chain.step(monitor)?;
+            report.acceptance += transition.acceptance / schedule.draws as f64;
+            report.steps += f64::from(transition.steps) / schedule.draws as f64;
+            report.divergences += usize::from(transition.diverged);
+            energies.push(transition.energy);
+            position.copy_from_slice(chain.position());
+            let (parameters, anchors) = chain.density_mut().record(&position, &mut random);
+            let (globals, scales) = parameters.split_at(model.scales().start);
+            held.extend(globals.iter().copied().chain(scales.iter().map(|scale| scale.abs())));
+            held.extend(anchors.iter().map(|&theta| units.to_user(theta)));
+        }
+        let width = held.len() / draws.len();
+        for (k, column) in columns.iter_mut().enumerate().take(width) {
+            column[draws.clone()]
+                .iter_mut()
+                .zip(held.chunks_exact(width))
+                .for_each(|(out, row)| *out = row[k]);
+        }
+        monitor.advance(draws.len());
+    }
+    Ok(ChainReport { energy_fraction: energy_fraction(&energies), ..report })
+}
+
+/// Runs a chain on each target that `make` gives.
+pub(super) fn run<T: Target>(
+    model: &Model,
+    make: impl Fn() -> T + Sync,
+    schedule: &Schedule,
+    monitor: &Monitor,
+) -> Result<Run> {
+    let count = schedule.chains * schedule.draws;
+    monitor.plan(count);
+    let mut parameters = vec![vec![0.0; count]; model.parameters.len()];
+    let mut anchors = vec![0.0; count * model.grouping().map_or(0, |_| model.anchor_count())];
+    let mut by_chain: Vec<Vec<&mut [f64]>> = (0..schedule.chains).map(|_| Vec::new()).collect();
+    for column in parameters.iter_mut().map(Vec::as_mut_slice).chain(anchors.chunks_mut(count)) {
+        by_chain
+            .iter_mut()
+            .zip(column.chunks_mut(schedule.draws))
+            .for_each(|(all, part)| all.push(part));
+    }
+    // Threads go to the rows only when the chains cannot keep them all busy.
+    let has_spare_threads = parallel::threads() > schedule.chains;
+    let reports = parallel::map(by_chain.into_iter().enumerate(), |(index, mut columns)| {
+        let mut work = || run_chain((model, make()), (schedule, index), &mut columns, monitor);
+        if has_spare_threads { work() } else { parallel::serially(work) }
+    });
+    Ok(Run { reports: reports.into_iter().collect::<Result<_>>()?, parameters, anchors })
+}

@@ -1,0 +1,131 @@
+//! Symmetric matrices that may be close to singular.
+
+use nalgebra::{Cholesky, DMatrix, DVector, Dyn, SymmetricEigen};
+
+use crate::{Error, Result};
+
+/// The Cholesky factorisation of `matrix`, which is called `what` if that fails.
+pub(crate) fn cholesky(matrix: DMatrix<f64>, what: &str) -> Result<Cholesky<f64, Dyn>> {
+    matrix.cholesky().ok_or_else(|| Error::Numerical(format!("{what} is not positive definite")))
+}
+
+/// The eigenvalues and eigenvectors of a symmetric matrix.
+pub(crate) fn eigen(matrix: DMatrix<f64>) -> Result<SymmetricEigen<f64, Dyn>> {
+    let sweeps = 1000 * matrix.nrows();
+    let finite = matrix.iter().all(|entry| entry.is_finite());
+    finite
+        .then(|| matrix.try_symmetric_eigen(f64::EPSILON, sweeps))
+        .flatten()
+        .ok_or_else(|| Error::Numerical("the curvature of the likelihood is not finite".into()))
+}
+
+/// The rows `rows` and the columns `columns` of `matrix`.
+pub(crate) fn select(matrix: &DMatrix<f64>, rows: &[usize], columns: &[usize]) -> DMatrix<f64> {
+    DMatrix::from_fn(rows.len(), columns.len(), |i, j| matrix[(rows[i], columns[j])])
+}
+
+/// v' M v.
+pub(crate) fn quadratic_form(matrix: &DMatrix<f64>, vector: &[f64]) -> f64 {
+    let columns = matrix.as_slice().chunks_exact(matrix.nrows().max(1));
+    let inner = |column: &[f64]| column.iter().zip(vector).map(|(m, v)| m * v).sum::<f64>();
+    columns.zip(vector).filter(|(_, v)| **v != 0.0).map(|(column, v)| v * inner(column)).sum()
+}
+
+/// A symmetric matrix divided on both sides by the roots of its diagonal's magnitudes, which frees
+/// its condition number from the units of its rows.
+pub(crate) struct Equilibrated {
+    pub matrix: DMatrix<f64>,
+    pub roots: DVector<f64>,
+}
+
+impl Equilibrated {
+    pub fn new(matrix: &DMatrix<f64>) -> Self {
+        let roots = matrix.diagonal().map(|entry| entry.abs().sqrt().max(1e-8));
+        Self {
+            matrix: matrix.map_with_location(|i, j, entry| entry / (roots[i] * roots[j])),
+            roots,
+        }
+    }
+
+    /// Makes the matrix positive definite, if it is not, by taking each eigenvalue's magnitude.
+    /// Returns the lowest eigenvalue with its vector in that case.
+    pub fn make_positive(&mut self) -> Result<Option<(f64, DVector<f64>)>> {
+        if self.matrix.clone().cholesky().is_some() {
+            return Ok(None);
+        }
+        let mut parts = eigen(self.matrix.clone())?;
+        let (lowest, value) = parts.eigenvalues.argmin();
+        let direction = parts.eigenvectors.column(lowest).into_owned();
+        let floor = 1e-12 * parts.eigenvalues.amax().max(1.0);
+        parts.eigenvalues.apply(|value| *value = value.abs().max(floor));
+        self.matrix = parts.recompose();
+        Ok(Some((value, direction)))
+    }
+
+    /// Adds the least ridge that brings the condition number down to `limit`. Returns the condition
+    /// number before that (infinite unless positive definite) and the ridge.
+    pub fn limit_condition(&mut self, limit: f64) -> Result<(f64, f64)> {
+        let values = eigen(self.matrix.clone())?.eigenvalues;
+        let (lowest, highest) = (values.min(), values.max().max(1.0));
+        let ridge = ((highest - limit * lowest) / (limit - 1.0)).max(0.0);
+        self.matrix.set_diagonal(&self.matrix.diagonal().add_scalar(ridge));
+        Ok((if lowest > 0.0 { highest / lowest } else { f64::INFINITY }, ridge))
+    }
+
+    /// The inverse, in the units of the original matrix.
+    pub fn inverse(self, what: &str) -> Result<DMatrix<f64>> {
+        let inverse = cholesky(self.matrix, what)?.inverse();
+        Ok(inverse.map_with_location(|i, j, entry| entry / (self.roots[i] * self.roots[j])))
+    }
+}
+
+/// The sets of columns that are collinear, given their correlation matrix. Each set ends with a
+/// column of which the earlier ones leave less than the share `tolerance` unexplained.
+pub(crate) fn collinear_sets(correlation: &DMatrix<f64>, tolerance: f64) -> Vec<Vec<usize>> {
+    let size = correlation.nrows();
+    // The transposed Cholesky factor of the columns kept so far.
+    let mut upper = DMatrix::<f64>::zeros(size, size);
+    let (mut kept, mut sets) = (Vec::new(), Vec::new());
+    for column in 0..size {
+        let rank = kept.len();
+        let factor = upper.view((0, 0), (rank, rank));
+        let mut loadings = DVector::from_fn(rank, |row, _| correlation[(kept[row], column)]);
+        factor.tr_solve_upper_triangular_mut(&mut loadings);
+        let unexplained = correlation[(column, column)] - loadings.norm_squared();
+        if unexplained > tolerance {
+            upper.view_mut((0, rank), (rank, 1)).copy_from(&loadings);
+            upper[(rank, rank)] = unexplained.sqrt();
+            kept.push(column);
+        } else {
+            factor.solve_upper_triangular_mut(&mut loadings);
+            let involved = kept.iter().zip(&loadings).filter(|(_, slope)| slope.abs() > 1e-5);
+            sets.push(involved.map(|(&index, _)| index).chain([column]).collect());
+        }
+    }
+    sets
+}
+
+#[cfg(test)]
+mod tests {
+    use nalgebra::dmatrix;
+
+    use super::*;
+
+    #[test]
+    fn the_guard_sees_through_units_and_adds_the_least_ridge() {
+        let mut units_only = Equilibrated::new(&dmatrix![1e12, 0.0; 0.0, 1e-6]);
+        assert_eq!(units_only.limit_condition(1e3).unwrap(), (1.0, 0.0));
+
+        let mut tight = Equilibrated::new(&dmatrix![1.0, 0.9999; 0.9999, 1.0]);
+        let (before, ridge) = tight.limit_condition(1e3).unwrap();
+        assert!((before - 19_999.0).abs() < 1e-5 && ridge > 0.0);
+        assert!((tight.limit_condition(1e9).unwrap().0 - 1e3).abs() < 1e-6);
+    }
+
+    #[test]
+    fn only_the_colliding_columns_are_named() {
+        let x = dmatrix![1.0, 0.0, 2.0, 3.0; 0.0, 1.0, 1.0, 1.0; 2.0, 5.0, 0.0, 2.0; 1.0, 1.0, 7.0, 8.0];
+        let correlation = Equilibrated::new(&x.tr_mul(&x)).matrix;
+        assert_eq!(collinear_sets(&correlation, 1e-10), [[0, 2, 3]]);
+    }
+}

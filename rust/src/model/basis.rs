@@ -1,0 +1,145 @@
+//! The functions of a group's anchor theta by which b and W multiply a column.
+
+use std::ops::RangeInclusive;
+
+/// A value with its first three derivatives in theta.
+pub(crate) type Jet = [f64; 4];
+
+#[derive(Debug, Clone)]
+pub(crate) enum Basis {
+    /// (theta - origin)^k for each power k.
+    Powers { origin: f64, powers: RangeInclusive<usize> },
+    /// Cubic B-splines 0 to `df` on evenly spaced knots from `start`, each less its value at
+    /// `anchor`. The first is left out, which removes the constant, and so is the last where
+    /// `count` is below `df`, which removes the line. The sequence of coefficients goes on in a
+    /// straight line past either end, so the curve does too, with a continuous second derivative.
+    Spline { start: f64, spacing: f64, df: usize, count: usize, anchor: f64 },
+}
+
+/// The four B-splines that are not zero in a cell, at the fraction `u` of its width.
+fn cubic_pieces(u: f64, spacing: f64) -> [Jet; 4] {
+    const PIECES: [[f64; 4]; 4] = [
+        [1.0, -3.0, 3.0, -1.0],
+        [4.0, 0.0, -6.0, 3.0],
+        [1.0, 3.0, 3.0, -3.0],
+        [0.0, 0.0, 0.0, 1.0],
+    ];
+    PIECES.map(|[a, b, c, d]| {
+        [
+            (a + u * (b + u * (c + u * d))) / 6.0,
+            (b + u * (2.0 * c + 3.0 * u * d)) / (6.0 * spacing),
+            (c + 3.0 * u * d) / (3.0 * spacing * spacing),
+            d / spacing.powi(3),
+        ]
+    })
+}
+
+impl Basis {
+    /// The number in each function's name: its power, or its place among the splines.
+    pub fn numbers(&self) -> RangeInclusive<usize> {
+        match self {
+            Self::Powers { powers, .. } => powers.clone(),
+            Self::Spline { count, .. } => 1..=*count,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.numbers().count()
+    }
+
+    /// A range of theta in which every function matters.
+    pub fn span(&self, anchor: f64) -> (f64, f64) {
+        match *self {
+            Self::Powers { .. } => (anchor - 1.0, anchor + 1.0),
+            Self::Spline { start, spacing, df, .. } => (start, start + spacing * (df - 2) as f64),
+        }
+    }
+
+    /// Calls `add(k, jet)` with pieces that sum to the k-th function at `theta`.
+    pub fn visit(&self, theta: f64, mut add: impl FnMut(usize, Jet)) {
+        match *self {
+            Self::Powers { origin, ref powers } => {
+                let t = theta - origin;
+                let mut jet = [1.0, 0.0, 0.0, 0.0];
+                for power in 1..=*powers.end() {
+                    let [value, first, second, third] = jet;
+                    jet = [
+                        t * value,
+                        t * first + value,
+                        t * second + 2.0 * first,
+                        t * third + 3.0 * second,
+                    ];
+                    if power >= *powers.start() {
+                        add(power - powers.start(), jet);
+                    }
+                }
+            }
+            Self::Spline { start, spacing, df, count, anchor } => {
+                for (at, signs) in [(theta, [1.0; 4]), (anchor, [-1.0, 0.0, 0.0, 0.0])] {
+                    let position = (at - start) / spacing;
+                    let cell = position.floor();
+                    for (piece, jet) in cubic_pieces(position - cell, spacing).iter().enumerate() {
+                        let spline = cell + piece as f64;
+                        let below = spline.clamp(0.0, (df - 1) as f64);
+                        let shares = [1.0 - (spline - below), spline - below];
+                        for (number, share) in (below as usize..).zip(shares) {
+                            if (1..=count).contains(&number) {
+                                add(number - 1, std::array::from_fn(|o| signs[o] * share * jet[o]));
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// The sum of the functions at `theta`, each times its coefficient.
+    pub fn combine(&self, theta: f64, coefficients: &[f64]) -> Jet {
+        let mut total = [0.0; 4];
+        self.visit(theta, |k, jet| {
+            total.iter_mut().zip(jet).for_each(|(total, part)| *total += coefficients[k] * part);
+        });
+        total
+    }
+
+    /// A column for each function, with its value at each of `anchors`.
+    pub fn tabulate(&self, anchors: &[f64]) -> Vec<Vec<f64>> {
+        let mut table = vec![vec![0.0; anchors.len()]; self.len()];
+        for (group, &theta) in anchors.iter().enumerate() {
+            self.visit(theta, |k, jet| table[k][group] += jet[0]);
+        }
+        table
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SPLINE: Basis = Basis::Spline { start: -1.0, spacing: 0.8, df: 5, count: 5, anchor: 0.3 };
+
+    #[test]
+    fn derivatives_match_finite_differences_and_the_anchor_gives_zero() {
+        let coefficients = [0.5, -1.0, 2.0, 0.3, -0.7];
+        for basis in [SPLINE, Basis::Powers { origin: 0.3, powers: 2..=5 }] {
+            assert!(basis.combine(0.3, &coefficients)[0].abs() < 1e-15);
+            for theta in [-4.1, -1.3, -0.5, 0.9, 1.7, 5.3] {
+                let [below, at, above] =
+                    [-1e-6, 0.0, 1e-6].map(|step| basis.combine(theta + step, &coefficients));
+                for order in 0..3 {
+                    let numeric = (above[order] - below[order]) / 2e-6;
+                    assert!((numeric - at[order + 1]).abs() < 1e-6 * (1.0 + numeric.abs()));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn splines_hold_the_line_and_end_in_one() {
+        for theta in [-9.0, -1.2, 0.0, 1.5, 20.0] {
+            let line = SPLINE.combine(theta, &[0.8, 1.6, 2.4, 3.2, 4.0]);
+            assert!((line[0] - (theta - 0.3)).abs() < 1e-12);
+        }
+        assert!(SPLINE.combine(2.3, &[0.5, -1.0, 2.0, 0.3, -0.7])[2].abs() < 1e-12);
+    }
+}
