@@ -1,5 +1,45 @@
 """Hierarchical models by empirical Bayes and full Bayes, and a comparison of the two."""
 
-from robbins.errors import InputError, RobbinsWarning
+from robbins import datasets, priors
+from robbins._core import __version__
+from robbins.comparison import Comparison, Risk, compare
+from robbins.eb import Correction, EbDiagnostics, EbFit, fit_eb
+from robbins.errors import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    DataWarning,
+    IdentifiabilityError,
+    InputError,
+    NumericalError,
+    RobbinsError,
+    RobbinsWarning,
+)
+from robbins.fb import FbDiagnostics, FbFit, fit_fb
+from robbins.fit import Fit
+from robbins.model import Model
 
-__all__ = ["InputError", "RobbinsWarning"]
+__all__ = [
+    "BoundaryWarning",
+    "Comparison",
+    "ConvergenceWarning",
+    "Correction",
+    "DataWarning",
+    "EbDiagnostics",
+    "EbFit",
+    "FbDiagnostics",
+    "FbFit",
+    "Fit",
+    "IdentifiabilityError",
+    "InputError",
+    "Model",
+    "NumericalError",
+    "Risk",
+    "RobbinsError",
+    "RobbinsWarning",
+    "__version__",
+    "compare",
+    "datasets",
+    "fit_eb",
+    "fit_fb",
+    "priors",
+]

@@ -2,11 +2,21 @@
 
 use pyo3::prelude::*;
 
+mod draws;
 mod error;
+mod fits;
 mod frame;
+mod model;
+mod runtime;
+mod tables;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<model::Model>()?;
+    module.add_class::<fits::EbFit>()?;
+    module.add_class::<fits::FbFit>()?;
+    module.add_class::<tables::Tables>()?;
+    module.add_function(wrap_pyfunction!(fits::compare, module)?)?;
     module.add_function(wrap_pyfunction!(frame::column_levels, module)?)?;
     module.add_function(wrap_pyfunction!(frame::design_matrix, module)?)?;
     module.add_function(wrap_pyfunction!(frame::formula_columns, module)?)?;

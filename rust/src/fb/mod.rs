@@ -88,7 +88,7 @@ impl FbOptions {
 #[derive(Debug)]
 pub struct FbFit {
     pub model: Arc<Model>,
-    pub draws: Draws,
+    pub draws: Arc<Draws>,
     pub diagnostics: FbDiagnostics,
     pub notes: Vec<Note>,
 }
@@ -198,5 +198,5 @@ pub fn fit_fb(model: &Arc<Model>, options: &FbOptions, monitor: &Monitor) -> Res
         }
     }
     notes.extend(diagnostics.notes(model, &draws));
-    Ok(FbFit { model: model.clone(), draws, diagnostics, notes })
+    Ok(FbFit { model: model.clone(), draws: Arc::new(draws), diagnostics, notes })
 }

@@ -1,0 +1,73 @@
+"""Checks on the types of arguments. The crate checks their values."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import ParamSpec, TypeVar
+
+from robbins.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MOST_THREADS = 1024
+
+
+def known_keywords(function: Callable[P, T]) -> Callable[P, T]:
+    """Makes an unknown keyword an `InputError` that names the nearest known one."""
+    code = function.__code__
+    known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        for name in kwargs:
+            if name not in known:
+                from difflib import get_close_matches
+
+                options = [option for option in known if option not in ("self", "cls")]
+                close = get_close_matches(name, options, n=1)
+                hint = f'did you mean "{close[0]}"?' if close else f"it takes {', '.join(options)}"
+                caller = function.__qualname__.removesuffix(".__init__")
+                raise InputError(f'{caller} has no option "{name}"; {hint}')
+        return function(*args, **kwargs)
+
+    return checked
+
+
+def instance(name: str, value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def text(name: str, value: object) -> str:
+    return instance(name, value, str)
+
+
+def optional_text(name: str, value: object) -> str | None:
+    return None if value is None else text(name, value)
+
+
+def number(name: str, value: object) -> float:
+    if not isinstance(value, Real):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def whole(name: str, value: object, lowest: int = 0, highest: int = 2**63 - 1) -> int:
+    if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+        raise InputError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
+    return int(value)
+
+
+def thread_count(threads: object) -> int | None:
+    return None if threads is None else whole("threads", threads, 1, MOST_THREADS)
+
+
+def seed_or_fresh(seed: object) -> int:
+    if seed is None:
+        return int.from_bytes(os.urandom(4), "little")
+    return whole("seed", seed, 0, 2**64 - 1)

@@ -1,0 +1,66 @@
+"""Turns the extension's figures and notes into tables, text and warnings."""
+
+from __future__ import annotations
+
+import functools
+import textwrap
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robbins.errors import BoundaryWarning, ConvergenceWarning, DataWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ESTIMATES = ("estimate", "sd", "lower", "upper")
+WIDTH = 96
+MOST_ROWS = 20
+
+_WARNINGS = {"Data": DataWarning, "Boundary": BoundaryWarning, "Convergence": ConvergenceWarning}
+
+
+class Text(str):
+    """Text that a console or a notebook shows as it is, without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def announce(notes: Iterable[tuple[str, str]], depth: int) -> tuple[str, ...]:
+    """Warns of each note that deserves it, at the caller `depth` frames up. Returns the texts."""
+    texts = []
+    for kind, text in notes:
+        if kind in _WARNINGS:
+            warnings.warn(text, _WARNINGS[kind], stacklevel=depth + 2)
+        texts.append(text)
+    return tuple(texts)
+
+
+@functools.cache
+def _header(columns: tuple[str, ...]) -> pd.Index[Any]:
+    import pandas as pd
+
+    return pd.Index(columns)
+
+
+def table(values: NDArray[np.float64], columns: tuple[str, ...], index: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    # Building an index of text takes pandas longer than a small fit takes the crate.
+    return pd.DataFrame(values, index=index, columns=_header(columns).copy(), copy=False)
+
+
+def block(title: str, frame: pd.DataFrame) -> str:
+    """A titled table, cut to fit on a screen."""
+    shown = frame.rename_axis([None] * frame.index.nlevels).head(MOST_ROWS)
+    lines = shown.to_string(float_format="{:.4g}".format, col_space=9)
+    rest = f"\n... and {len(frame) - MOST_ROWS} more" if len(frame) > MOST_ROWS else ""
+    return f"{title}\n{textwrap.indent(lines + rest, '  ')}"
+
+
+def paragraphs(label: str, texts: Sequence[str]) -> list[str]:
+    return [textwrap.fill(f"{label}: {text}", WIDTH, subsequent_indent="  ") for text in texts]

@@ -1,0 +1,141 @@
+"""Empirical Bayes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robbins import _core
+from robbins._arguments import (
+    instance,
+    known_keywords,
+    number,
+    seed_or_fresh,
+    text,
+    thread_count,
+    whole,
+)
+from robbins._frames import label_index
+from robbins.fit import Fit
+from robbins.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class EbDiagnostics:
+    """How the maximisation went.
+
+    Attributes:
+        condition_number: Of the upper level's Hessian scaled to a unit diagonal, before any ridge.
+        ridge: What was added to that diagonal to meet `condition_limit`.
+        start_values: The criterion at the maximum that each start led to; NaN if it led to none.
+        dispersion: The highest of those less the lowest.
+        multimodal: Whether the starts led to more than one maximum.
+        boundary: Whether a scale is estimated at exactly 0, or a shape at infinity.
+    """
+
+    converged: bool
+    iterations: int
+    condition_number: float
+    ridge: float
+    start_values: list[float]
+    dispersion: float
+    multimodal: bool
+    boundary: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """What the correction does to 95% intervals.
+
+    Attributes:
+        inflation: For each coefficient and anchor, its interval's width over the plug-in one's.
+        constant: kappa Sigma for the reference: a number for one slot, and for K slots an array
+            shaped (K, 1, 1).
+    """
+
+    method: str
+    inflation: pd.Series[float]
+    constant: float | NDArray[np.float64]
+
+
+class EbFit(Fit):
+    """The result of `fit_eb`. Its estimates are the values at the conditional modes."""
+
+    def __init__(self, model: Model, core: _core.EbFit, method: str, correction: str) -> None:
+        super().__init__(model, core.tables())
+        self.method = method
+        self._core, self._correction = core, correction
+
+    @property
+    def log_marginal(self) -> float:
+        """The maximised log-likelihood, with all constants and no prior on the upper level."""
+        return self._core.log_marginal()
+
+    @cached_property
+    def diagnostics(self) -> EbDiagnostics:
+        return EbDiagnostics(*self._core.diagnostics())
+
+    @cached_property
+    def correction(self) -> Correction:
+        import pandas as pd
+
+        names, ratios, constants = self._core.correction(0.95)
+        inflation = pd.Series(ratios, label_index(names, "quantity"), float, "inflation")
+        constant = constants[0] if len(constants) == 1 else np.reshape(constants, (-1, 1, 1))
+        return Correction(self._correction, inflation, constant)
+
+    @known_keywords
+    def sample(
+        self, draws: int = 1000, chains: int = 4, seed: int | None = None, corrected: bool = True
+    ) -> Mapping[str, NDArray[np.float64]]:
+        """Draws of the parameters, named and shaped as those of `FbFit.draws`.
+
+        The lower level comes from its posterior given the estimated upper level. If `corrected`,
+        the upper level varies too, and moves the lower level with it.
+        """
+        size = whole("chains", chains), whole("draws", draws)
+        return self._core.sample(*size, seed_or_fresh(seed), bool(corrected))
+
+    def _title(self) -> str:
+        return f'Empirical Bayes: method "{self.method}", correction "{self._correction}"'
+
+    def _checks(self) -> str:
+        checks = self.diagnostics
+        modes = "several modes" if checks.multimodal else "one mode"
+        return (
+            f"log marginal likelihood {self.log_marginal:.3f}; {modes} from "
+            f"{len(checks.start_values)} starts; condition number {checks.condition_number:.3g}"
+        )
+
+
+@known_keywords
+def fit_eb(
+    model: Model,
+    method: str = "marginal",
+    correction: str = "propagate",
+    *,
+    condition_limit: float = 1e10,
+    threads: int | None = None,
+) -> EbFit:
+    """Fits `model` by empirical Bayes. It uses no random numbers.
+
+    Args:
+        method: "marginal" keeps weak priors on the scales, so none is ever 0. "ml" and "reml" are
+            the classical criteria, without priors.
+        correction: How intervals allow for the upper level being estimated: "propagate",
+            "inflate" or "none".
+        condition_limit: Above this condition number, the upper level's Hessian gets a ridge.
+        threads: By default every core. The result does not depend on it.
+    """
+    names = text("method", method), text("correction", correction)
+    options = (*names, number("condition_limit", condition_limit))
+    core = _core.EbFit(instance("model", model, Model)._core, options, thread_count(threads))
+    return EbFit(model, core, method, correction)

@@ -1,0 +1,144 @@
+"""Full Bayes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robbins import _core
+from robbins._arguments import (
+    instance,
+    known_keywords,
+    number,
+    seed_or_fresh,
+    text,
+    thread_count,
+    whole,
+)
+from robbins._display import table
+from robbins._frames import label_index
+from robbins.fit import Fit
+from robbins.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class FbDiagnostics:
+    """How the chains mixed. The first figures are the worst over every parameter and chain.
+
+    Attributes:
+        sampler: "static" or "nuts".
+        collapsed: Whether the lower level was integrated out and then drawn exactly.
+        parameters: `rhat`, `ess_bulk` and `ess_tail` for each parameter.
+        chains: `step_size`, `acceptance`, `steps` a draw, `divergences` and `ebfmi` for each chain.
+    """
+
+    rhat: float
+    ess_bulk: float
+    ess_tail: float
+    divergences: int
+    sampler: str
+    collapsed: bool
+    ebfmi: float
+    parameters: pd.DataFrame = field(repr=False)
+    chains: pd.DataFrame = field(repr=False)
+
+
+class FbFit(Fit):
+    """The result of `fit_fb`. Its estimates are posterior means.
+
+    Attributes:
+        seed: The seed that gives these draws again.
+    """
+
+    def __init__(self, model: Model, core: _core.FbFit, seed: int) -> None:
+        super().__init__(model, core.tables())
+        self.seed = seed
+        self._core = core
+
+    @cached_property
+    def draws(self) -> Mapping[str, NDArray[np.float64]]:
+        """Read-only arrays shaped (chain, draw), or (chain, draw, level) for `theta[<group>]`."""
+        return self._core.draws()
+
+    @cached_property
+    def diagnostics(self) -> FbDiagnostics:
+        names, mixing = self._core.mixing()
+        parameters = table(
+            mixing, ("rhat", "ess_bulk", "ess_tail"), label_index(names, "parameter")
+        )
+        columns = "step_size", "acceptance", "steps", "divergences", "ebfmi"
+        chains = table(self._core.chains(), columns, None).rename_axis("chain")
+        ebfmi = float(chains["ebfmi"].min())
+        return FbDiagnostics(*self._core.diagnostics(), ebfmi, parameters, chains)
+
+    def _title(self) -> str:
+        chains, draws = self.draws["theta_ref"].shape
+        sampler = self.diagnostics.sampler
+        return (
+            f'Full Bayes: {chains} chains of {draws:,} draws, sampler "{sampler}", seed {self.seed}'
+        )
+
+    def _checks(self) -> str:
+        checks = self.diagnostics
+        return (
+            f"R-hat at most {checks.rhat:.3f}; ESS at least {checks.ess_bulk:,.0f} (bulk) and "
+            f"{checks.ess_tail:,.0f} (tail); {checks.divergences} divergences"
+        )
+
+
+@contextmanager
+def _progress_bar(wanted: bool) -> Iterator[Callable[[int, int], None] | None]:
+    if not wanted:
+        yield None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc="Sampling", unit=" draws", leave=False) as bar:
+
+        def report(done: int, planned: int) -> None:
+            bar.total = planned
+            bar.update(done - bar.n)
+
+        yield report
+
+
+@known_keywords
+def fit_fb(
+    model: Model,
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+    *,
+    warmup: int = 150,
+    target_acceptance: float = 0.9,
+    sampler: str = "auto",
+) -> FbFit:
+    """Samples the joint posterior of `model` by Hamiltonian Monte Carlo.
+
+    Args:
+        draws: The draws that each chain keeps.
+        seed: One seed gives the same draws on any number of threads. By default a fresh one.
+        threads: By default every core.
+        progress: Whether to show a progress bar.
+        warmup: The iterations of a warm-up that finds nothing to correct.
+        target_acceptance: What the step size is tuned to. Raise it if there are divergences.
+        sampler: "static" trajectories, "nuts", or "auto": static, then NUTS if that mixed badly.
+    """
+    seed = seed_or_fresh(seed)
+    sizes = whole("chains", chains), whole("draws", draws), seed, whole("warmup", warmup)
+    options = (*sizes, number("target_acceptance", target_acceptance), text("sampler", sampler))
+    packed = instance("model", model, Model)._core
+    with _progress_bar(progress) as report:
+        core = _core.FbFit(packed, options, thread_count(threads), report)
+    return FbFit(model, core, seed)

@@ -1,0 +1,205 @@
+//! The two fits and their comparison.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use robbins::eb::SampleOptions;
+use robbins::{EbOptions, FbOptions};
+
+use crate::draws::draws_to_python;
+use crate::error::raise;
+use crate::model::Model;
+use crate::runtime::Job;
+use crate::tables::{Matrix, Source, Tables, matrix};
+
+/// Sampling is always worth the threads, and long enough to be interrupted.
+const SAMPLING: usize = usize::MAX;
+
+#[pyclass(frozen, module = "robbins._core")]
+pub struct EbFit {
+    fit: Arc<robbins::EbFit>,
+    threads: Option<usize>,
+}
+
+#[pymethods]
+impl EbFit {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        model: &Model,
+        options: (String, String, f64),
+        threads: Option<usize>,
+    ) -> PyResult<Self> {
+        let (method, correction, condition_limit) = options;
+        let fit = Job::sized(threads, model.0.size()).run(py, |monitor| {
+            let options = EbOptions {
+                method: method.parse()?,
+                correction: correction.parse()?,
+                condition_limit,
+            };
+            robbins::fit_eb(&model.0, &options, monitor)
+        })?;
+        Ok(Self { fit: Arc::new(fit), threads })
+    }
+
+    fn tables(&self) -> Tables {
+        Tables { source: Source::Eb(self.fit.clone()), threads: self.threads }
+    }
+
+    fn log_marginal(&self) -> f64 {
+        self.fit.log_marginal
+    }
+
+    fn diagnostics(&self) -> (bool, usize, f64, f64, Vec<f64>, f64, bool, bool) {
+        let record = &self.fit.diagnostics;
+        (
+            record.converged,
+            record.iterations,
+            record.condition_number,
+            record.ridge,
+            record.start_values.clone(),
+            record.dispersion,
+            record.multimodal,
+            record.boundary,
+        )
+    }
+
+    /// The names, the inflation of each, and each slot's constant.
+    fn correction(&self, level: f64) -> PyResult<(Vec<String>, Vec<f64>, Vec<f64>)> {
+        let (names, inflation) = self.fit.inflation(level).map_err(raise)?.into_iter().unzip();
+        Ok((names, inflation, self.fit.correction_constants(level).map_err(raise)?))
+    }
+
+    fn sample<'py>(
+        &self,
+        py: Python<'py>,
+        chains: usize,
+        draws: usize,
+        seed: u64,
+        corrected: bool,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let options = SampleOptions { chains, draws, seed, corrected };
+        let draws = Job::sized(self.threads, SAMPLING)
+            .run(py, |monitor| self.fit.sample(&options, monitor))?;
+        draws_to_python(py, &self.fit.model, Arc::new(draws))
+    }
+}
+
+#[pyclass(frozen, module = "robbins._core")]
+pub struct FbFit {
+    fit: Arc<robbins::FbFit>,
+    threads: Option<usize>,
+}
+
+#[pymethods]
+impl FbFit {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        model: &Model,
+        options: (usize, usize, u64, usize, f64, String),
+        threads: Option<usize>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        let (chains, draws, seed, warmup, target_acceptance, sampler) = options;
+        let fit =
+            Job { threads, size: SAMPLING, progress: progress.as_ref() }.run(py, |monitor| {
+                let options = FbOptions {
+                    chains,
+                    draws,
+                    seed,
+                    warmup,
+                    target_acceptance,
+                    sampler: sampler.parse()?,
+                };
+                robbins::fit_fb(&model.0, &options, monitor)
+            })?;
+        Ok(Self { fit: Arc::new(fit), threads })
+    }
+
+    fn tables(&self) -> Tables {
+        Tables { source: Source::Fb(self.fit.clone()), threads: self.threads }
+    }
+
+    fn draws<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        draws_to_python(py, &self.fit.model, self.fit.draws.clone())
+    }
+
+    /// The worst R-hat, bulk ESS and tail ESS; the divergences; the kernel; whether collapsed.
+    fn diagnostics(&self) -> (f64, f64, f64, usize, String, bool) {
+        let (record, worst) = (&self.fit.diagnostics, self.fit.diagnostics.worst);
+        let kernel = format!("{:?}", record.kernel).to_lowercase();
+        (worst.rhat, worst.ess_bulk, worst.ess_tail, record.divergences, kernel, record.collapsed)
+    }
+
+    fn mixing<'py>(&self, py: Python<'py>) -> (Vec<String>, Matrix<'py>) {
+        let scalars = self.fit.draws.scalars().map(|(name, _)| name.to_owned());
+        let rows =
+            self.fit.diagnostics.mixing.iter().map(|row| [row.rhat, row.ess_bulk, row.ess_tail]);
+        (scalars.chain(self.fit.model.anchor_names()).collect(), matrix(py, rows))
+    }
+
+    fn chains<'py>(&self, py: Python<'py>) -> Matrix<'py> {
+        matrix(
+            py,
+            self.fit.diagnostics.chains.iter().map(|chain| {
+                [
+                    chain.step_size,
+                    chain.acceptance,
+                    chain.steps,
+                    chain.divergences as f64,
+                    chain.energy_fraction,
+                ]
+            }),
+        )
+    }
+}
+
+type NamedRows<'py> = (Vec<String>, Matrix<'py>);
+type Comparison<'py> = (NamedRows<'py>, NamedRows<'py>, (f64, f64, f64, usize), bool, String);
+
+/// The upper level's gaps, the lower level's, the risk, whether EB suffices, and the verdict.
+#[pyfunction]
+pub fn compare<'py>(
+    py: Python<'py>,
+    eb: &EbFit,
+    fb: &FbFit,
+    level: f64,
+) -> PyResult<Comparison<'py>> {
+    let result =
+        Job::sized(fb.threads, SAMPLING).run(py, |_| robbins::compare(&eb.fit, &fb.fit, level))?;
+    let upper = matrix(
+        py,
+        result.upper.iter().map(|gap| {
+            let (eb, fb) = (gap.eb.estimate, gap.fb.estimate);
+            [eb, fb, eb - fb, gap.standardised(), gap.width_ratio()]
+        }),
+    );
+    let lower = matrix(
+        py,
+        result.lower.iter().map(|gap| {
+            let ([tv_before, tv_after], [w1_before, w1_after]) =
+                (gap.total_variation, gap.wasserstein);
+            let [before, after] = gap.width_ratio;
+            [
+                tv_before,
+                tv_after,
+                gap.noise_floor,
+                w1_before,
+                w1_after,
+                gap.standardised,
+                before,
+                after,
+            ]
+        }),
+    );
+    let risk = result.risk;
+    Ok((
+        (result.upper.into_iter().map(|gap| gap.name).collect(), upper),
+        (result.lower.into_iter().map(|gap| gap.name).collect(), lower),
+        (risk.gap, risk.bound, risk.posterior_variance, risk.units),
+        result.eb_suffices,
+        result.verdict,
+    ))
+}
