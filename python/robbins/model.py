@@ -161,5 +161,5 @@ def matrix_columns(x: Any, names: Sequence[str] | None) -> tuple[int, list[tuple
         return len(matrix), [
             (name, read_column(name, matrix[:, k])) for k, name in enumerate(labels)
         ]
-    matrix = np.require(matrix, np.float64, "A" if matrix.flags.forc else "AC")
+    matrix = np.require(matrix, np.float64, ["A"] if matrix.flags.forc else ["A", "C"])
     return len(matrix), [(name, (matrix, index)) for index, name in enumerate(labels)]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from robbins._arguments import instance, number, text
+from robbins._arguments import instance, known_keywords, number, text
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,9 @@ class Priors:
             "coefficients": _named("coef", self.coef),
             "slots": _named("slots", self.slots),
         }
+
+
+Priors.__init__ = known_keywords(Priors.__init__)  # type: ignore[method-assign]
 
 
 def _required(name: str, prior: object) -> tuple[str, list[float]]:

@@ -39,6 +39,8 @@ pub mod optim;
 pub mod parallel;
 pub mod posterior;
 mod prior;
+#[cfg(test)]
+mod specimens;
 
 pub use compare::compare;
 pub use eb::{EbFit, EbOptions, fit_eb};

@@ -80,6 +80,7 @@ pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Res
         covariance: Covariance::new(model, &local.curvature, options.condition_limit)?,
         location: marginal.location_covariances(point)?,
         information: marginal.working.information(&parameters),
+        spare_groups: marginal.working.spare_groups(),
         point: point.clone(),
         map: marginal.criterion.map,
         correction: options.correction,
@@ -95,7 +96,7 @@ pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Res
         ridge: approximation.covariance.ridge,
         dispersion: values().fold(f64::MIN, f64::max) - values().fold(f64::MAX, f64::min),
         start_values: values().collect(),
-        multimodal: search.mode_values.len() > 1,
+        multimodal: !search.rivals.is_empty(),
         boundary,
     };
     let statistics = search.marginal.statistics();

@@ -1,17 +1,11 @@
 //! What the user should know about a maximum.
 
 use crate::error::quoted;
-use crate::family::Role;
 use crate::marginal::{Method, Search};
 use crate::model::{Model, Priors};
 use crate::posterior::approximation::Approximation;
 use crate::posterior::quantity::Quantity;
 use crate::{Note, NoteKind, Result};
-
-/// A shape's logarithm at which the family has reached its limit to rounding.
-const LIMIT: f64 = 40.0;
-/// A second maximum further below the first than this carries no weight.
-const NEGLIGIBLE_MODE: f64 = 5.0;
 
 /// The coefficients whose estimates run off to infinity. The likelihood flattens as they go, so
 /// their variance ends far above any that collinear columns could cause.
@@ -33,11 +27,6 @@ fn separating<'a>(model: &'a Model, fit: &Approximation) -> Vec<&'a str> {
 fn on_priors(model: &Model, method: Method) -> Option<Note> {
     let priors = &model.options.priors;
     match method {
-        Method::Marginal if model.outcome().is_extreme() => Some(NoteKind::Boundary.note(format!(
-            "every value of {:?} is at the same end of its range, so theta_ref has no finite \
-             maximum and takes its prior",
-            model.outcome().name
-        ))),
         Method::Marginal => priors.reference.map(|_| {
             NoteKind::Remark.note(
                 "empirical Bayes estimates theta_ref without its prior, which only full Bayes uses",
@@ -50,28 +39,17 @@ fn on_priors(model: &Model, method: Method) -> Option<Note> {
     }
 }
 
-/// Notes on the scales that are exactly zero, and on the shapes that the likelihood sends to infinity.
-fn on_edges(search: &mut Search, fit: &Approximation) -> Result<Vec<Note>> {
-    let model = search.marginal.model;
-    let mut texts = Vec::new();
-    for index in model.scales().filter(|&index| fit.parameters[index] == 0.0) {
-        texts.push(format!(
-            "{} is estimated at exactly 0, on the boundary, so every group gets theta_ref and the \
-             groups' intervals are too narrow; the method \"marginal\" avoids this",
+fn on_zero_scales(model: &Model, fit: &Approximation) -> Vec<Note> {
+    let curves =
+        if model.location().curves.is_empty() { "" } else { ", b and W are not identified," };
+    let note = |index| {
+        NoteKind::Boundary.note(format!(
+            "{} is estimated at exactly 0, on the boundary, so every group gets theta_ref{curves} and \
+             the groups' intervals are too narrow; the method \"marginal\" avoids this",
             Quantity::Parameter(index).name(model)
-        ));
-    }
-    for predictor in &model.predictors {
-        if let Role::Shape { at_limit, .. } = predictor.slot.role {
-            let (mut at, mut unused) = (fit.parameters.clone(), fit.parameters.clone());
-            let estimated = search.marginal.likelihood(&at, &mut unused)?;
-            at[predictor.reference()] = LIMIT;
-            if search.marginal.likelihood(&at, &mut unused)? >= estimated - 1e-7 {
-                texts.push(at_limit.into());
-            }
-        }
-    }
-    Ok(texts.into_iter().map(|text| NoteKind::Boundary.note(text)).collect())
+        ))
+    };
+    model.scales().filter(|&index| fit.parameters[index] == 0.0).map(note).collect()
 }
 
 fn on_search(search: &Search, fit: &Approximation) -> Vec<Note> {
@@ -79,13 +57,10 @@ fn on_search(search: &Search, fit: &Approximation) -> Vec<Note> {
     if !search.converged {
         texts.push("the search did not converge, so the estimates may be wrong: simplify the model, or use full Bayes".into());
     }
-    if let [best, second, ..] = search.mode_values[..]
-        && best - second < NEGLIGIBLE_MODE
-    {
+    if let Some((gap, _)) = search.close_rivals().first() {
         texts.push(format!(
-            "the marginal likelihood has several modes, the second {:.2} below the first, and the \
-             intervals describe only the first: use full Bayes",
-            best - second
+            "the marginal likelihood has several modes, the second {gap:.2} below the first, and \
+             the intervals describe only the first: use full Bayes"
         ));
     }
     if fit.covariance.ridge > 0.0 {
@@ -115,12 +90,11 @@ pub(super) fn review(
             quoted(&lost, 10)
         )));
     }
-    notes.extend(model.extreme_note(if is_classical {
-        "where the search stopped"
-    } else {
-        "the priors"
-    }));
-    let edges = on_edges(search, fit)?;
+    if lost.is_empty() {
+        notes.extend(model.extreme_note());
+    }
+    let mut edges = on_zero_scales(model, fit);
+    edges.extend(search.marginal.limit_notes(&fit.parameters)?);
     let boundary = is_classical && !edges.is_empty();
     notes.extend(edges);
     notes.extend(on_search(search, fit));

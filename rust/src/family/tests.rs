@@ -46,7 +46,7 @@ fn derivatives_match_finite_differences() {
 fn densities_have_unit_mass_and_the_stated_moments() {
     let mean = 1.3f64.exp();
     let p = mean / (1.0 + mean);
-    let cases: [(&dyn Family, f64, &[f64], [f64; 2]); 6] = [
+    let cases: [(&dyn Family, _, &[f64], _); 6] = [
         (&Gaussian, 1.0, &[1.3, 0.7], [1.3, 1.4f64.exp()]),
         (&KnownErrors, 0.25, &[1.3], [1.3, 4.0]),
         (&Bernoulli, 1.0, &[1.3], [p, p * (1.0 - p)]),

@@ -125,3 +125,16 @@ impl FbDiagnostics {
         texts.into_iter().map(|text| NoteKind::Convergence.note(text)).collect()
     }
 }
+
+/// A note if the draws never came near one of `modes`, which R-hat cannot see.
+pub(super) fn unvisited(modes: &[Vec<f64>], draws: &Draws) -> Option<Note> {
+    let is_inside = |(value, draws): (&f64, &Vec<f64>)| {
+        draws.iter().any(|draw| draw <= value) && draws.iter().any(|draw| draw >= value)
+    };
+    modes.iter().any(|mode| !mode.iter().zip(&draws.parameters).all(is_inside)).then(|| {
+        NoteKind::Convergence.note(
+            "the posterior has another mode that no chain reached: take more `chains`, or use \
+             priors that rule one mode out",
+        )
+    })
+}

@@ -126,9 +126,9 @@ pub(super) fn draw_anchors(
     };
     let references: Vec<f64> = parameters[0].iter().map(|&value| units.to_user(value)).collect();
     let (mut at, mut ratios) = (vec![0.0; parameters.len()], Vec::with_capacity(count));
-    for draw in 0..count {
+    for (draw, tau) in parameters[tau].iter().enumerate() {
         working.rates.iter().for_each(|&(index, _)| at[index] = parameters[index][draw]);
-        ratios.push(working.log_multiplier(&at).exp() * parameters[tau][draw].powi(2));
+        ratios.push(working.log_multiplier(&at).exp() * tau * tau);
     }
     let mut own = vec![0.0; model.anchor_count()];
     working.residuals(&at, &mut own);

@@ -106,19 +106,30 @@ pub(crate) struct Sampling<'a> {
     marginal: Marginal<'a>,
     coordinates: Coordinates,
     information: Vec<f64>,
+    /// What the Laplace fit noticed.
+    notes: Vec<Note>,
+    /// The parameters at the other modes that it found.
+    rivals: Vec<Vec<f64>>,
 }
 
 impl<'a> Sampling<'a> {
     fn of_everything(model: &'a Model, monitor: &'a Monitor) -> Result<Self> {
-        let Search { mut marginal, point, .. } = Search::run(model, Goal::Posterior, monitor)?;
+        let search = Search::run(model, Goal::Posterior, monitor)?;
+        let rivals = search.close_rivals().iter();
+        let rivals: Vec<_> =
+            rivals.map(|(_, point)| search.marginal.criterion.parameters(point)).collect();
+        let Search { mut marginal, point, .. } = search;
         let covariance =
             Covariance::new(model, &marginal.local(&point)?.curvature, CONDITION_LIMIT)?;
         let mut globals =
             if marginal.is_exact() { model.levels().0 } else { (0..point.len()).collect() };
         globals.retain(|index| !model.scales().contains(index));
-        let information = marginal.working.information(&marginal.criterion.parameters(&point));
-        let coordinates = pilot::coordinates(&mut marginal, &point, &covariance, &globals)?;
-        Ok(Self { marginal, coordinates, information })
+        let pilot = marginal.criterion.parameters(&point);
+        let information = marginal.working.information(&pilot);
+        let notes = model.extreme_note().into_iter().chain(marginal.limit_notes(&pilot)?).collect();
+        let coordinates =
+            pilot::coordinates(&mut marginal, (&point, &rivals), &covariance, &globals)?;
+        Ok(Self { marginal, coordinates, information, notes, rivals })
     }
 
     /// The lower level, with the upper level held at its values in `parameters`.
@@ -129,7 +140,13 @@ impl<'a> Sampling<'a> {
     ) -> Result<Self> {
         let free = if marginal.is_exact() { Vec::new() } else { marginal.model.levels().1 };
         let coordinates = pilot::given_upper(parameters, covariance, &free)?;
-        Ok(Self { information: marginal.working.information(parameters), marginal, coordinates })
+        Ok(Self {
+            information: marginal.working.information(parameters),
+            marginal,
+            coordinates,
+            notes: Vec::new(),
+            rivals: Vec::new(),
+        })
     }
 
     pub(crate) fn is_collapsed(&self) -> bool {
@@ -181,22 +198,28 @@ pub fn fit_fb(model: &Arc<Model>, options: &FbOptions, monitor: &Monitor) -> Res
     schedule.validate(model)?;
     let sampling = Sampling::of_everything(model, monitor)?;
     let (mut draws, mut diagnostics) = sampling.checked_run(&schedule, monitor)?;
-    let mut notes: Vec<Note> = model.extreme_note("the priors").into_iter().collect();
+    let mut notes = sampling.notes.clone();
     if options.sampler == Sampler::Auto && diagnostics.is_inefficient(draws.count()) {
-        let caution = if diagnostics.divergences > 0 { 0.98 } else { 0.9 };
-        let target_acceptance = schedule.target_acceptance.max(caution);
-        let schedule = Schedule {
-            kernel: Kernel::Nuts,
-            warmup: 2 * schedule.warmup,
-            target_acceptance,
-            ..schedule
-        };
-        let second = sampling.checked_run(&schedule, monitor)?;
-        if second.1.is_better_than(&diagnostics) {
-            (draws, diagnostics) = second;
+        // Only divergences call for shorter steps.
+        let cautions: &[f64] =
+            if diagnostics.divergences > 0 { &[0.98, 0.998] } else { &[0.9, 0.99] };
+        for caution in cautions {
+            let target_acceptance = schedule.target_acceptance.max(*caution);
+            let warmup = 2 * schedule.warmup;
+            let schedule = Schedule { kernel: Kernel::Nuts, warmup, target_acceptance, ..schedule };
+            let next = sampling.checked_run(&schedule, monitor)?;
+            if next.1.is_better_than(&diagnostics) {
+                (draws, diagnostics) = next;
+            }
+            if diagnostics.divergences == 0 {
+                break;
+            }
+        }
+        if diagnostics.kernel == Kernel::Nuts {
             notes.push(NoteKind::Remark.note("short trajectories mixed badly, so NUTS took over"));
         }
     }
     notes.extend(diagnostics.notes(model, &draws));
+    notes.extend(checks::unvisited(&sampling.rivals, &draws));
     Ok(FbFit { model: model.clone(), draws: Arc::new(draws), diagnostics, notes })
 }

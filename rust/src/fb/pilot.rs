@@ -27,7 +27,7 @@ struct Profile {
 /// the curvature alone would miss the long tail towards zero.
 fn profile(
     marginal: &mut Marginal,
-    point: &DVector<f64>,
+    (point, rivals): (&DVector<f64>, &[Vec<f64>]),
     total: &DMatrix<f64>,
     index: usize,
 ) -> Result<Profile> {
@@ -54,9 +54,16 @@ fn profile(
         0.0
     });
 
-    let mut grid = Vec::with_capacity(GRID);
-    for step in 0..GRID {
-        let u = low + (high - low) * (step as f64 + 0.5) / GRID as f64;
+    let (low, high) =
+        rivals.iter().map(|rival| rival[index]).fold((low, high), |(low, high), scale| {
+            (low.min(map.coordinate(scale / 10.0)), high.max(map.coordinate(scale * 5.0)))
+        });
+
+    let points = GRID * (1 + 2 * rivals.len());
+    let cell = (high - low) / points as f64;
+    let mut grid = Vec::with_capacity(points);
+    for step in 0..points {
+        let u = low + cell * (step as f64 + 0.5);
         let (scale, stretch, _) = map.at(u);
         let mut moved = point + &ridge * (u - mode);
         moved[index] = scale.ln();
@@ -70,7 +77,6 @@ fn profile(
         grid.iter().map(|&(u, value)| f(u) * (value - top).exp()).sum::<f64>()
     };
     let mean = moment(&|u| u) / moment(&|_| 1.0);
-    let cell = (high - low) / GRID as f64;
     let sd = (moment(&|u| (u - mean).powi(2)) / moment(&|_| 1.0)).sqrt().max(0.3 * cell);
     let crosses_zero = low == 0.0 && grid[0].1 > top - 2.0;
     Ok(Profile { map, mean, sd, crosses_zero, ridge, mode })
@@ -104,10 +110,11 @@ fn align_with_tau(
     Ok(parts.eigenvalues)
 }
 
-/// Coordinates for the scales and the `globals`, about the posterior's mode `point`.
+/// Coordinates for the scales and the `globals`, about the posterior's mode `point`. They are wide
+/// enough in the scales to take in the parameters of any `rivals`.
 pub(super) fn coordinates(
     marginal: &mut Marginal,
-    point: &DVector<f64>,
+    (point, rivals): (&DVector<f64>, &[Vec<f64>]),
     covariance: &Covariance,
     globals: &[usize],
 ) -> Result<Coordinates> {
@@ -132,7 +139,7 @@ pub(super) fn coordinates(
     }
     for (axis, &index) in (globals.len()..).zip(&scales) {
         let Profile { map, mean, sd, crosses_zero, mut ridge, mode } =
-            profile(marginal, point, &total, index)?;
+            profile(marginal, (point, rivals), &total, index)?;
         layout
             .shrunk
             .iter()

@@ -1,1 +1,91 @@
+use nalgebra::{DMatrix, DVector};
 
+use super::chains::Target;
+use super::*;
+use crate::math::random::Random;
+use crate::specimens::{assert_gradient, models};
+
+fn check_gradient(name: &str, mut target: impl Target) {
+    let mut random = Random::new(2, 0);
+    let size = target.coordinates().dimension();
+    let mut position: Vec<f64> = (0..target.dimension()).map(|_| 0.5 * random.normal()).collect();
+    let mut gradient = position.clone();
+    for _ in 0..2 {
+        target.log_density(&position, &mut gradient);
+        let mut unused = gradient.clone();
+        assert_gradient(name, &position, &gradient, |moved| target.log_density(moved, &mut unused));
+
+        // Learning new coordinates must move the position with them, and keep the gradient exact.
+        let before = target.record(&position, &mut Random::new(0, 0)).0.to_vec();
+        let factor = DMatrix::from_fn(size, size, |i, j| f64::from(i == j) + 0.1 * random.normal());
+        let mean = DVector::from_fn(size, |_, _| 0.2 * random.normal());
+        target.coordinates().standardise(mean, factor.lower_triangle(), &mut position[..size]);
+        let after = target.record(&position, &mut Random::new(0, 0)).0;
+        assert!(before.iter().zip(after).all(|(a, b)| (a - b).abs() < 1e-10), "{name}");
+    }
+}
+
+#[test]
+fn every_target_has_its_exact_gradient() {
+    let monitor = Monitor::default();
+    for (name, model) in models() {
+        let sampling = Sampling::of_everything(&model, &monitor).unwrap();
+        if sampling.is_collapsed() {
+            check_gradient(&name, sampling.collapsed());
+        } else {
+            check_gradient(&name, sampling.joint());
+        }
+    }
+}
+
+/// The two share no code below the priors: one integrates the lower level, the other walks the rows.
+#[test]
+fn collapsed_and_joint_sampling_agree() {
+    let (monitor, options) =
+        (Monitor::default(), FbOptions { draws: 2500, ..FbOptions::default() });
+    for (name, model) in models().iter().filter(|(_, model)| model.is_conjugate(&model.prior)) {
+        let (exact, exact_checks) = Sampling::of_everything(model, &monitor)
+            .unwrap()
+            .checked_run(&options.schedule(), &monitor)
+            .unwrap();
+
+        let Search { mut marginal, point, .. } =
+            Search::run(model, Goal::Posterior, &monitor).unwrap();
+        let covariance =
+            Covariance::new(model, &marginal.local(&point).unwrap().curvature, 1e10).unwrap();
+        let globals: Vec<usize> = (0..model.scales().start).collect();
+        let coordinates =
+            pilot::coordinates(&mut marginal, (&point, &[]), &covariance, &globals).unwrap();
+        let information = marginal.working.information(&marginal.criterion.parameters(&point));
+        let sampling =
+            Sampling { marginal, coordinates, information, notes: Vec::new(), rivals: Vec::new() };
+        let run = chains::run(model, || sampling.joint(), &options.schedule(), &monitor).unwrap();
+        let walked = Draws::new(model, (4, 0), (run.parameters, run.anchors), Vec::new());
+        let checks =
+            FbDiagnostics::new(&walked, run.reports, (Kernel::Static, false), &monitor).unwrap();
+
+        let moments = |draws: &Draws| -> Vec<(f64, f64)> {
+            let columns = draws.scalars().map(|(_, all)| all).chain(draws.anchors_by_group());
+            columns.map(|column| crate::math::weighted::mean_and_sd(column, None)).collect()
+        };
+        for (k, (exact, walked)) in moments(&exact).into_iter().zip(moments(&walked)).enumerate() {
+            let error =
+                (1.0 / exact_checks.mixing[k].ess_bulk + 1.0 / checks.mixing[k].ess_bulk).sqrt();
+            assert!(
+                (exact.0 - walked.0).abs() < 4.5 * error * exact.1,
+                "{name} {k} {exact:?} {walked:?}"
+            );
+            assert!((exact.1 / walked.1 - 1.0).abs() < 0.1, "{name} {k} {exact:?} {walked:?}");
+        }
+    }
+}
+
+#[test]
+fn every_specimen_mixes_at_the_defaults() {
+    for (name, model) in models() {
+        let fit = fit_fb(&Arc::new(model), &FbOptions::default(), &Monitor::default()).unwrap();
+        let failed: Vec<_> =
+            fit.notes.iter().filter(|note| note.kind == NoteKind::Convergence).collect();
+        assert!(failed.is_empty(), "{name}: {failed:?}");
+    }
+}

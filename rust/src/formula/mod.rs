@@ -70,7 +70,7 @@ pub enum Basis {
         /// At least 1.
         degree: usize,
     },
-    /// A cubic B-spline.
+    /// A B-spline.
     Spline {
         /// The number of functions, at least 3.
         df: usize,

@@ -86,7 +86,7 @@ pub(crate) struct Criterion {
 }
 
 impl Goal {
-    fn is_classical(self) -> bool {
+    pub(super) fn is_classical(self) -> bool {
         matches!(self, Self::Estimate(Method::Ml | Method::Reml))
     }
 

@@ -45,6 +45,20 @@ fn step_to_mode(
     }
 }
 
+/// H with a floor, and its derivative in H.
+///
+/// W can flatten a group's posterior at its mode, and then H and ln H say nothing of its width: the
+/// approximation has a pole that would draw the search in. So below 1, which a log-concave likelihood
+/// never reaches, H bends smoothly to a constant.
+fn floored(spread: f64) -> (f64, f64) {
+    const BEND: f64 = 0.6;
+    if spread >= 1.0 {
+        return (spread, 1.0);
+    }
+    let t = ((1.0 - spread) / BEND).min(1.0);
+    (1.0 - BEND * t * (1.0 - t * t * (1.0 - 0.5 * t)), 1.0 - t * t * (3.0 - 2.0 * t))
+}
+
 impl<'a> Laplace<'a> {
     pub fn new(sweeper: Sweeper<'a>) -> Self {
         Self { sweeper, anchors: Vec::new(), variances: Vec::new(), latest: None }
@@ -132,14 +146,15 @@ impl<'a> Laplace<'a> {
             let curvature = rough_curvature + skew * step;
             let spread = 1.0 + variance * curvature;
             let shrinkage = if spread > 0.0 { 1.0 / spread } else { f64::NAN };
-            let pull = -0.5 * variance * shrinkage * skew;
-            value += 0.5 * ((rough_score + score) * step - variance * score * score - ln(spread));
-            by_reference += score + pull * shrinkage;
-            by_tau += score * score + shrinkage * (2.0 * pull * score - curvature);
+            let (floored, slope) = floored(spread);
+            let half = 0.5 * variance * slope / floored;
+            let pull = -half * skew * shrinkage;
+            value += 0.5 * ((rough_score + score) * step - variance * score * score - ln(floored));
+            by_reference += score + pull;
+            by_tau += score * (score + 2.0 * pull) - curvature * slope / floored;
             self.anchors[group] += step;
-            self.variances[group] = variance * shrinkage;
-            (halves[group], pulls[group]) =
-                (0.5 * variance * shrinkage, pull * variance * shrinkage);
+            self.variances[group] = variance / floored;
+            (halves[group], pulls[group]) = (half, pull * variance);
         }
         let point = Point { parameters: at, anchors: &self.anchors };
         self.sweeper.adjoint_gradient(point, (&halves, &pulls), gradient);

@@ -27,12 +27,13 @@ use laplace::Laplace;
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 pub(crate) use search::Search;
 
-use crate::Result;
+use crate::family::Role;
 use crate::linalg::arrow::{Arrow, Reduced};
 use crate::model::Model;
 use crate::model::priors::Belief;
 use crate::model::working::Working;
 use crate::parallel::Monitor;
+use crate::{Note, NoteKind, Result};
 
 /// The default limit on the condition number of the upper level's scaled curvature.
 pub(crate) const CONDITION_LIMIT: f64 = 1e10;
@@ -248,6 +249,24 @@ impl<'a> Marginal<'a> {
             self.reduced = None;
         }
         Ok(())
+    }
+
+    /// A note for each shape whose limit the likelihood prefers to its value in `at`.
+    pub fn limit_notes(&mut self, at: &[f64]) -> Result<Vec<Note>> {
+        // At this logarithm a family has reached its limit to rounding.
+        const LIMIT: f64 = 40.0;
+        let mut notes = Vec::new();
+        for predictor in &self.model.predictors {
+            if let Role::Shape { at_limit, .. } = predictor.slot.role {
+                let (mut moved, mut unused) = (at.to_vec(), at.to_vec());
+                moved[predictor.reference()] = LIMIT;
+                if self.likelihood(&moved, &mut unused)? >= self.likelihood(at, &mut unused)? - 1e-7
+                {
+                    notes.push(NoteKind::Boundary.note(at_limit));
+                }
+            }
+        }
+        Ok(notes)
     }
 
     /// The log-likelihood with the lower level integrated out, and all constants.

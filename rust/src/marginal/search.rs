@@ -3,11 +3,11 @@
 use nalgebra::DVector;
 
 use super::{Goal, Marginal, ScaleMap};
-use crate::Result;
 use crate::linalg::dense::quadratic_form;
 use crate::model::Model;
 use crate::optim::{Maximum, Objective, Quadratic, maximise};
 use crate::parallel::Monitor;
+use crate::{Error, Result};
 
 /// A point within this many squared standard errors of a maximum belongs to it.
 const SAME_MODE: f64 = 0.05;
@@ -19,8 +19,8 @@ pub(crate) struct Search<'a> {
     pub point: DVector<f64>,
     /// The criterion at the maximum that each start led to.
     pub start_values: Vec<f64>,
-    /// The criterion at each distinct maximum, highest first.
-    pub mode_values: Vec<f64>,
+    /// The other maxima, highest first, each with how far below the best it lies.
+    pub rivals: Vec<(f64, DVector<f64>)>,
     pub iterations: usize,
     pub converged: bool,
 }
@@ -30,13 +30,13 @@ struct Climber<'a> {
     marginal: Marginal<'a>,
     modes: Vec<Maximum>,
     /// The latest evaluation on statistics, which the next expansion is usually about.
-    latest: Option<(DVector<f64>, (f64, DVector<f64>))>,
+    latest: Option<(DVector<f64>, f64, DVector<f64>)>,
 }
 
 impl Objective for Climber<'_> {
     fn value(&mut self, point: &DVector<f64>) -> Result<f64> {
         let (value, gradient) = self.marginal.evaluate(point, true)?;
-        self.latest = Some((point.clone(), (value, gradient)));
+        self.latest = Some((point.clone(), value, gradient));
         Ok(value)
     }
 
@@ -46,7 +46,7 @@ impl Objective for Climber<'_> {
             self.marginal.recentre(&self.marginal.criterion.parameters(point))?;
         }
         let (value, gradient) = match self.latest.take() {
-            Some((latest, known)) if latest == *point && !on_rows => known,
+            Some((latest, value, gradient)) if latest == *point && !on_rows => (value, gradient),
             _ => self.marginal.evaluate(point, true)?,
         };
         // The working model misses how b and W bend the predictor, which is not a small error.
@@ -92,18 +92,33 @@ impl<'a> Climber<'a> {
     /// As [`climb`](Self::climb), for a start that may be somewhere that the criterion is not finite.
     fn try_climb(&mut self, start: DVector<f64>) -> Result<Option<usize>> {
         match self.climb(start) {
-            Err(crate::Error::Numerical(_)) => Ok(None),
+            Err(Error::Numerical(_)) => Ok(None),
             reached => reached.map(Some),
         }
     }
 }
 
 impl<'a> Search<'a> {
+    /// The rivals that are high enough to carry any weight.
+    pub fn close_rivals(&self) -> &[(f64, DVector<f64>)] {
+        const NEGLIGIBLE: f64 = 5.0;
+        &self.rivals[..self.rivals.partition_point(|(gap, _)| *gap < NEGLIGIBLE)]
+    }
+
     pub fn run(model: &'a Model, goal: Goal, monitor: &'a Monitor) -> Result<Self> {
         let (marginal, guess) = Marginal::new(model, goal, monitor)?;
         let [first, others @ ..] = marginal.starts(&guess);
         let mut climber = Climber::new(marginal);
-        let mut reached = vec![Some(climber.climb(first)?)];
+        let mut reached = vec![Some(climber.climb(first).map_err(|error| {
+            match error {
+            Error::Numerical(_) if goal.is_classical() => Error::Identifiability(
+                "the criterion has no finite maximum, as when the outcomes are separated, or when \
+                 tau goes to 0 and leaves b and W unidentified: use the method \"marginal\""
+                    .into(),
+            ),
+            error => error,
+        }
+        })?)];
 
         // Where the working model is a fair copy, the other starts run on it, and only those that
         // end somewhere new go on to the rows.
@@ -140,8 +155,9 @@ impl<'a> Search<'a> {
         if !was_only || rehearsal.is_none() {
             marginal.recentre(&marginal.criterion.parameters(&point))?;
         }
-        let mode_values = modes.iter().filter(|mode| mode.converged).map(value).collect();
+        let others = modes[1..].iter().filter(|mode| mode.converged);
+        let rivals = others.map(|mode| (value(best) - value(mode), mode.point.clone())).collect();
         let (iterations, converged) = (best.iterations, best.converged);
-        Ok(Self { marginal, point, start_values, mode_values, iterations, converged })
+        Ok(Self { marginal, point, start_values, rivals, iterations, converged })
     }
 }

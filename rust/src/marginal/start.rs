@@ -94,10 +94,19 @@ impl<'a> Marginal<'a> {
     /// The deterministic starts about `guess`, the first of which is `guess` itself.
     pub(super) fn starts(&self, guess: &[f64]) -> [DVector<f64>; STARTS.len()] {
         let curves = self.model.location().curves.iter().flat_map(|curve| curve.parameters.clone());
-        let spread = self.working.noise(guess).hypot(self.model.tau(guess)).min(1.0);
+        let noise = self.working.noise(guess);
+        let spread = noise.hypot(self.model.tau(guess)).min(1.0);
         STARTS.map(|(factor, shift)| {
             let mut start = guess.to_vec();
             start[self.model.scales()].iter_mut().for_each(|scale| *scale *= factor);
+            // Precise groups that agree and vague ones that do not give a mode at each extreme.
+            if let Some(tau) = self.model.tau_index() {
+                start[tau] = match factor {
+                    1.0 => start[tau],
+                    ..1.0 => start[tau].min(noise),
+                    _ => start[tau].max(1.0),
+                };
+            }
             start[0] += shift * spread;
             curves.clone().for_each(|index| start[index] += shift);
             self.criterion.point(&start)

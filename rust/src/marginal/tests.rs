@@ -1,1 +1,105 @@
+use nalgebra::DVector;
 
+use super::*;
+use crate::math::random::Random;
+use crate::model::sweep::{Point, Sweeper};
+use crate::specimens::{assert_gradient, frame, models};
+use crate::{ModelOptions, family};
+
+const GOALS: [Goal; 4] = [
+    Goal::Posterior,
+    Goal::Estimate(Method::Marginal),
+    Goal::Estimate(Method::Ml),
+    Goal::Estimate(Method::Reml),
+];
+
+#[test]
+fn every_criterion_has_its_exact_gradient() {
+    let (monitor, mut random) = (Monitor::default(), Random::new(1, 0));
+    for (name, model) in models() {
+        let has_learned_scale = model.scales().len() > 1;
+        for goal in &GOALS[..if has_learned_scale { 2 } else { 4 }] {
+            let (mut marginal, guess) = Marginal::new(&model, *goal, &monitor).unwrap();
+            let point = marginal.criterion.point(&guess).map(|x| x + 0.05 * random.normal());
+            let (_, gradient) = marginal.evaluate(&point, true).unwrap();
+            assert_gradient(&name, point.as_slice(), gradient.as_slice(), |moved| {
+                marginal.evaluate(&DVector::from_column_slice(moved), true).unwrap().0
+            });
+        }
+    }
+}
+
+#[test]
+fn the_search_ends_where_the_gradient_vanishes_with_the_true_curvature_and_sensitivities() {
+    let monitor = Monitor::default();
+    for (name, model) in models() {
+        let Search { mut marginal, point, converged, .. } =
+            Search::run(&model, GOALS[1], &monitor).unwrap();
+        let steepest = marginal.evaluate(&point, true).unwrap().1.amax();
+        assert!(converged && steepest < 1e-4, "{name} {converged} {steepest}");
+        let local = marginal.local(&point).unwrap();
+        for index in 0..point.len() {
+            let [above, below] = [1e-4, -1e-4].map(|step| {
+                let mut moved = point.clone();
+                moved[index] += step;
+                let gradient = marginal.evaluate(&moved, true).unwrap().1;
+                (
+                    gradient,
+                    DVector::from(marginal.anchors(&marginal.criterion.parameters(&moved)).0),
+                )
+            });
+            let error = (below.0 - above.0) / 2e-4 - local.curvature.column(index);
+            assert!(error.amax() < 2e-4 * local.curvature.amax(), "{name} {index}");
+            let error = (above.1 - below.1) / 2e-4 - local.sensitivity.row(index).transpose();
+            assert!(error.amax() < 2e-4 * (1.0 + local.sensitivity.amax()), "{name} {index}");
+        }
+    }
+}
+
+#[test]
+fn sufficient_statistics_give_what_the_rows_give() {
+    let monitor = Monitor::default();
+    for (name, model) in models().iter().filter(|(_, model)| model.is_conjugate(&model.prior)) {
+        let (mut exact, guess) = Marginal::new(model, GOALS[0], &monitor).unwrap();
+        let rows = Source::Laplace(Box::new(Laplace::new(Sweeper::new(model))));
+        let mut on_rows = exact.with_source(exact.working.clone(), rows);
+        let point = exact.criterion.point(&guess).add_scalar(0.1);
+        let [exact, on_rows] =
+            [&mut exact, &mut on_rows].map(|side| side.evaluate(&point, true).unwrap());
+        assert!(
+            (exact.0 - on_rows.0).abs() < 1e-9 && (exact.1 - on_rows.1).amax() < 1e-8,
+            "{name}"
+        );
+    }
+}
+
+/// With hundreds of rows a group, Laplace's error is far below any term that could be left out.
+#[test]
+fn laplace_agrees_with_quadrature_across_shards() {
+    let options =
+        ModelOptions { family: family::named("poisson").unwrap(), ..ModelOptions::default() };
+    let model = Model::new("count ~ x + b(x) + (1 | g)", &frame(20_000), options).unwrap();
+    let monitor = Monitor::default();
+    let Search { mut marginal, point, .. } = Search::run(&model, GOALS[2], &monitor).unwrap();
+    let at = marginal.criterion.parameters(&point);
+    let (mut unused, mut scores) = (at.clone(), vec![0.0; 9]);
+    let laplace = marginal.likelihood(&at, &mut unused).unwrap();
+    let (modes, variances) = marginal.anchors(&at);
+
+    let (mut sweeper, tau) = (Sweeper::new(&model), model.tau(&at));
+    let mut joint = |anchors: &[f64]| {
+        let prior: f64 = anchors.iter().map(|theta| -0.5 * ((theta - at[0]) / tau).powi(2)).sum();
+        prior + sweeper.gradient(Point { parameters: &at, anchors }, &mut unused, &mut scores)
+    };
+    let top = joint(&modes);
+    let mut quadrature = top;
+    for group in 0..modes.len() {
+        let (mut anchors, step) = (modes.clone(), 0.5 * variances[group].sqrt());
+        let heights = (-16..=16).map(|node| {
+            anchors[group] = modes[group] + step * f64::from(node);
+            (joint(&anchors) - top).exp()
+        });
+        quadrature += (heights.sum::<f64>() * step / (tau * std::f64::consts::TAU.sqrt())).ln();
+    }
+    assert!((laplace - quadrature).abs() < 1e-3, "{laplace} {quadrature}");
+}

@@ -9,29 +9,40 @@ pub(crate) type Jet = [f64; 4];
 pub(crate) enum Basis {
     /// (theta - origin)^k for each power k.
     Powers { origin: f64, powers: RangeInclusive<usize> },
-    /// Cubic B-splines 0 to `df` on evenly spaced knots from `start`, each less its value at
+    /// B-splines 0 to `df` on evenly spaced knots from `start`, each less its value at
     /// `anchor`. The first is left out, which removes the constant, and so is the last where
     /// `count` is below `df`, which removes the line. The sequence of coefficients goes on in a
-    /// straight line past either end, so the curve does too, with a continuous second derivative.
+    /// straight line past either end, so the curve does too, and smoothly.
     Spline { start: f64, spacing: f64, df: usize, count: usize, anchor: f64 },
 }
 
-/// The four B-splines that are not zero in a cell, at the fraction `u` of its width.
-fn cubic_pieces(u: f64, spacing: f64) -> [Jet; 4] {
-    const PIECES: [[f64; 4]; 4] = [
-        [1.0, -3.0, 3.0, -1.0],
-        [4.0, 0.0, -6.0, 3.0],
-        [1.0, 3.0, 3.0, -3.0],
-        [0.0, 0.0, 0.0, 1.0],
+/// The six B-splines that are not zero in a cell, at the fraction `u` of its width.
+///
+/// They are quintic because Laplace's approximation contains the second derivative in theta. With
+/// cubics its gradient would jump whenever a group's mode crossed a knot, and trap the optimiser.
+fn pieces(u: f64, spacing: f64) -> [Jet; 6] {
+    const PIECES: [[f64; 6]; 6] = [
+        [1.0, -5.0, 10.0, -10.0, 5.0, -1.0],
+        [26.0, -50.0, 20.0, 20.0, -20.0, 5.0],
+        [66.0, 0.0, -60.0, 0.0, 30.0, -10.0],
+        [26.0, 50.0, 20.0, -20.0, -20.0, 10.0],
+        [1.0, 5.0, 10.0, 10.0, 5.0, -5.0],
+        [0.0, 0.0, 0.0, 0.0, 0.0, 1.0],
     ];
-    PIECES.map(|[a, b, c, d]| {
-        [
-            (a + u * (b + u * (c + u * d))) / 6.0,
-            (b + u * (2.0 * c + 3.0 * u * d)) / (6.0 * spacing),
-            (c + 3.0 * u * d) / (3.0 * spacing * spacing),
-            d / spacing.powi(3),
-        ]
+    let rate = 1.0 / spacing;
+    let units = [1.0, rate, rate * rate, rate * rate * rate].map(|unit| unit / 120.0);
+    PIECES.map(|piece| {
+        let jet = piece.iter().rev().fold([0.0; 4], |jet, coefficient| {
+            let [value, first, second, third] = times(jet, u);
+            [value + coefficient, first, second, third]
+        });
+        std::array::from_fn(|order| jet[order] * units[order])
     })
+}
+
+/// The jet of t f(t), from that of f.
+fn times([value, first, second, third]: Jet, t: f64) -> Jet {
+    [t * value, t * first + value, t * second + 2.0 * first, t * third + 3.0 * second]
 }
 
 impl Basis {
@@ -62,13 +73,7 @@ impl Basis {
                 let t = theta - origin;
                 let mut jet = [1.0, 0.0, 0.0, 0.0];
                 for power in 1..=*powers.end() {
-                    let [value, first, second, third] = jet;
-                    jet = [
-                        t * value,
-                        t * first + value,
-                        t * second + 2.0 * first,
-                        t * third + 3.0 * second,
-                    ];
+                    jet = times(jet, t);
                     if power >= *powers.start() {
                         add(power - powers.start(), jet);
                     }
@@ -78,8 +83,8 @@ impl Basis {
                 for (at, signs) in [(theta, [1.0; 4]), (anchor, [-1.0, 0.0, 0.0, 0.0])] {
                     let position = (at - start) / spacing;
                     let cell = position.floor();
-                    for (piece, jet) in cubic_pieces(position - cell, spacing).iter().enumerate() {
-                        let spline = cell + piece as f64;
+                    for (piece, jet) in pieces(position - cell, spacing).iter().enumerate() {
+                        let spline = cell - 1.0 + piece as f64;
                         let below = spline.clamp(0.0, (df - 1) as f64);
                         let shares = [1.0 - (spline - below), spline - below];
                         for (number, share) in (below as usize..).zip(shares) {
@@ -140,6 +145,6 @@ mod tests {
             let line = SPLINE.combine(theta, &[0.8, 1.6, 2.4, 3.2, 4.0]);
             assert!((line[0] - (theta - 0.3)).abs() < 1e-12);
         }
-        assert!(SPLINE.combine(2.3, &[0.5, -1.0, 2.0, 0.3, -0.7])[2].abs() < 1e-12);
+        assert!(SPLINE.combine(3.1, &[0.5, -1.0, 2.0, 0.3, -0.7])[2].abs() < 1e-12);
     }
 }

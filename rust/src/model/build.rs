@@ -18,6 +18,15 @@ fn supported(formula: &Formula) -> Result<(&Expr, Option<&str>)> {
         [] => return Err(Error::Input("the formula needs an outcome, as in \"y ~ x\"".into())),
         _ => return refuse("several outcomes are"),
     };
+    let modulated = formula.modulated.iter().flat_map(|part| &part.terms);
+    let mut terms = formula.additive.iter().chain(&formula.multiplied).chain(modulated);
+    if let Some(term) =
+        terms.find(|term| term.columns().any(|name| Some(name) == outcome.as_column()))
+    {
+        return Err(Error::Input(format!(
+            "the outcome \"{outcome}\" is also in the term \"{term}\": remove it"
+        )));
+    }
     match formula.groups.as_slice() {
         [] => Ok((outcome, None)),
         [term] if !term.slopes.is_empty() || !term.intercept => {

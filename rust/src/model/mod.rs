@@ -217,13 +217,22 @@ impl Model {
             .partition(|&index| !matches!(self.parameters[index].kind, Kind::Coefficient(_)))
     }
 
-    /// A note on the cells that have no finite estimate, and so rest on `support`, if there are any.
-    pub(crate) fn extreme_note(&self, support: &str) -> Option<Note> {
-        let shown = self.extreme_cells.get(..5).unwrap_or(&self.extreme_cells).join("; ");
-        let more = if self.extreme_cells.len() > 5 { "; and so on" } else { "" };
-        let text =
-            format!("the outcomes are {shown}{more}: the size of that effect rests on {support}");
-        (!shown.is_empty()).then(|| crate::NoteKind::Boundary.note(text))
+    /// A note on whatever the data give no finite estimate, if there is anything.
+    pub(crate) fn extreme_note(&self) -> Option<Note> {
+        let text = match self.extreme_cells.as_slice() {
+            _ if self.outcome().is_extreme() => format!(
+                "every value of {:?} is at the same end of its range, so theta_ref has no finite \
+                 maximum and takes its prior",
+                self.outcome().name
+            ),
+            [] => return None,
+            cells => format!(
+                "the outcomes are {}{}: the data do not bound the size of that effect",
+                cells.get(..5).unwrap_or(cells).join("; "),
+                if cells.len() > 5 { "; and so on" } else { "" }
+            ),
+        };
+        Some(crate::NoteKind::Boundary.note(text))
     }
 
     /// Whether the anchors and coefficients are exactly Gaussian given the upper level.

@@ -156,6 +156,15 @@ impl Working {
         quantile(&self.information(parameters), None, 0.5).powf(-0.5)
     }
 
+    /// The number of groups less the number of columns that are constant within them.
+    pub fn spare_groups(&self) -> usize {
+        let Arrow { information, within, .. } = &self.arrow;
+        let negligible = 1e-10 * sum(information);
+        information
+            .len()
+            .saturating_sub((0..self.width()).filter(|&k| within[(k, k)] <= negligible).count())
+    }
+
     /// z, the vector that turns a row of the arrow into a residual.
     pub fn contrast(&self, parameters: &[f64]) -> Vec<f64> {
         (0..self.width()).map(|k| self.origin[k] - parameters[k]).chain([1.0]).collect()

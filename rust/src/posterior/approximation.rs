@@ -47,6 +47,8 @@ pub(crate) struct Approximation {
     pub location: (DMatrix<f64>, Vec<DMatrix<f64>>),
     /// Each group's information on its anchor.
     pub information: Vec<f64>,
+    /// The groups that are left to estimate tau, after the columns that are constant within them.
+    pub spare_groups: usize,
     pub correction: Correction,
 }
 
@@ -198,7 +200,33 @@ impl Intervals<'_> {
         let variance = local.anchor_variances[group]
             + quadratic_form(&self.corrected, local.sensitivity.column(group).as_slice());
         let scale = units.scale * variance.max(0.0).sqrt();
-        Bell { centre: units.to_user(local.anchors[group]), scale, df: f64::INFINITY }
+        Bell {
+            centre: units.to_user(local.anchors[group]),
+            scale,
+            df: self.anchor_freedom(group, scale),
+        }
+    }
+
+    /// The degrees of freedom of a quantity with this anchor in it, and the SD `scale`.
+    ///
+    /// Normal quantiles cover well, and t ones are far wider than full Bayes, until tau rests on
+    /// fewer than four groups. Then Satterthwaite's rule is applied to tau's share of the variance.
+    fn anchor_freedom(&self, group: usize, scale: f64) -> f64 {
+        let Approximation { local, parameters, location: (covariance, slopes), .. } = self.fit;
+        let is_needed = self.fit.spare_groups < 4 && !self.spreads.is_empty();
+        let Some(tau) = self.model.tau_index().filter(|&tau| is_needed && parameters[tau] > 0.0)
+        else {
+            return f64::INFINITY;
+        };
+        let (variance, sensitivity) =
+            (local.anchor_variances[group], local.sensitivity.column(group));
+        let shrinkage = variance / parameters[tau].powi(2);
+        let by_log_tau = 2.0 * variance * shrinkage
+            - 4.0 * (1.0 - shrinkage) * quadratic_form(covariance, sensitivity.as_slice());
+        let slope = by_log_tau * self.fit.map.at(self.fit.point[tau]).1 / parameters[tau]
+            + quadratic_form(&slopes[tau - covariance.nrows()], sensitivity.as_slice());
+        let total = (scale / self.model.location().units.scale).powi(2);
+        (2.0 * (total / slope).powi(2) / self.total[(tau, tau)]).max(1.0)
     }
 
     /// A row's predictor, with its variance given all the parameters. Overwrites `gradient` with its
@@ -240,14 +268,14 @@ impl Intervals<'_> {
         gradient: &mut [f64],
     ) -> Estimate {
         let (centre, own) = self.linearise(index, row, anchor, gradient);
-        let (covariance, df) = match anchor {
-            Anchor::Reference => (&self.total, self.degrees_of_freedom(gradient)),
-            _ => (&self.corrected, f64::INFINITY),
+        let covariance =
+            if matches!(anchor, Anchor::Reference) { &self.total } else { &self.corrected };
+        let scale = (own + quadratic_form(covariance, gradient)).max(0.0).sqrt();
+        let df = match anchor {
+            Anchor::Fitted(group) => self.anchor_freedom(group, scale),
+            Anchor::New => f64::INFINITY,
+            Anchor::Reference => self.degrees_of_freedom(gradient),
         };
-        self.estimate(Bell {
-            centre,
-            scale: (own + quadratic_form(covariance, gradient)).max(0.0).sqrt(),
-            df,
-        })
+        self.estimate(Bell { centre, scale, df })
     }
 }

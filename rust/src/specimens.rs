@@ -1,0 +1,100 @@
+//! The small simulated models that the tests of the engines share.
+
+use crate::frame::Frame;
+use crate::math::random::Random;
+use crate::model::{CoefficientPrior, Priors};
+use crate::{Model, ModelOptions, Prior, family};
+
+/// Columns for every family, in 9 groups of uneven size.
+pub fn frame(rows: usize) -> Frame<'static> {
+    let mut random = Random::new(11, 0);
+    let mut column = |make: &dyn Fn(usize, f64) -> f64| -> Vec<f64> {
+        (0..rows).map(|row| make(row, random.normal())).collect()
+    };
+    let group = |row: usize| (row * row + row / 7) % 9;
+    let x = column(&|_, noise| 3.0 + 2.0 * noise);
+    let eta = |row: usize| 0.3 * group(row) as f64 - 1.5 + 0.2 * x[row];
+    let columns = [
+        ("z", column(&|_, noise| noise)),
+        ("g", column(&|row, _| group(row) as f64)),
+        ("shift", column(&|_, noise| 0.3 * noise)),
+        ("w", column(&|row, _| 1.0 + (row % 3) as f64)),
+        ("se", column(&|_, noise| 0.5 + noise.abs())),
+        ("trials", column(&|row, _| 4.0 + (row % 2) as f64)),
+        ("real", column(&|row, noise| 5.0 + 3.0 * (eta(row) + noise))),
+        ("flag", column(&|row, noise| f64::from(eta(row) + 1.6 * noise > 0.0))),
+        ("count", column(&|row, noise| (eta(row) + 1.0 + 0.8 * noise).exp().floor())),
+        ("successes", column(&|row, noise| (2.0 + eta(row) + noise).round().clamp(0.0, 4.0))),
+        ("x", x.clone()),
+    ];
+    columns
+        .into_iter()
+        .fold(Frame::new(), |frame, (name, values)| frame.with(name, values).unwrap())
+}
+
+/// Every family under every kind of term, with offsets, weights and each kind of prior.
+pub fn models() -> Vec<(String, Model)> {
+    let outcomes = [
+        ("real", "gaussian", None, None),
+        ("real", "gaussian", Some("se"), None),
+        ("flag", "bernoulli", None, None),
+        ("successes", "binomial", None, Some("trials")),
+        ("count", "poisson", None, None),
+        ("count", "negative_binomial", None, None),
+    ];
+    let heavy = Priors {
+        tau: Some(Prior::LogNormal { mean: 0.0, sd: 1.0 }),
+        coefficients: [("z".into(), Prior::StudentT { df: 4.0, location: 0.1, scale: 0.5 })].into(),
+        ..Priors::default()
+    };
+    let learned =
+        Priors { additive: Some(CoefficientPrior::LearnedScale(None)), ..Priors::default() };
+    let sides = [
+        ("x + z + (1 | g)", Priors::default()),
+        ("x + z", Priors::default()),
+        ("x + b(z)", Priors::default()),
+        ("x + b(x) + W(z, degree=2) + (1 | g)", Priors::default()),
+        ("x + W(x, df=4) + (1 | g)", Priors::default()),
+        ("x + z + (1 | g)", heavy),
+        ("x + z + shift + (1 | g)", learned),
+    ];
+    let (frame, mut models) = (frame(300), Vec::new());
+    for (outcome, name, se, trials) in outcomes {
+        for (index, (side, priors)) in sides.iter().enumerate() {
+            let options = ModelOptions {
+                family: family::named(name).unwrap(),
+                se: se.map(Into::into),
+                trials: trials.map(Into::into),
+                offset: Some("shift".into()).filter(|_| index % 2 == 0),
+                weights: Some("w".into()).filter(|_| index % 3 == 0),
+                priors: priors.clone(),
+                ..ModelOptions::default()
+            };
+            let formula = format!("{outcome} ~ {side}");
+            let model = Model::new(&formula, &frame, options).unwrap();
+            models.push((format!("{name} {se:?} {formula} (case {index})"), model));
+        }
+    }
+    models
+}
+
+/// Checks `gradient` at `point` against central differences of `value`.
+pub fn assert_gradient(
+    name: &str,
+    point: &[f64],
+    gradient: &[f64],
+    mut value: impl FnMut(&[f64]) -> f64,
+) {
+    for (index, exact) in gradient.iter().enumerate() {
+        let [above, below] = [1e-5, -1e-5].map(|step| {
+            let mut moved = point.to_vec();
+            moved[index] += step;
+            value(&moved)
+        });
+        let numeric = (above - below) / 2e-5;
+        assert!(
+            (numeric - exact).abs() < 2e-6 * (1.0 + exact.abs()),
+            "{name}, entry {index}: {numeric} against {exact}"
+        );
+    }
+}
