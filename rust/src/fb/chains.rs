@@ -1,8 +1,7 @@
-//! Warms up and runs chains in parallel, and stores their draws by parameter.
-
-use nalgebra::{DMatrix, DVector};
+//! Runs chains in parallel, and stores their draws by parameter.
 
 use super::coordinates::Coordinates;
+use super::walker::Walker;
 use crate::diagnostics::energy_fraction;
 use crate::hmc::{Chain, Density, Kernel};
 use crate::math::random::Random;
@@ -24,6 +23,14 @@ pub(super) trait Target: Density {
 
     /// Improves whatever the target has besides its [`Coordinates`], from warm-up `positions`.
     fn refine(&mut self, _positions: &[Vec<f64>]) {}
+
+    /// If the density is a surrogate, the true log density less its own, up to a constant.
+    fn shortfall(&mut self, _position: &[f64]) -> Option<f64> {
+        None
+    }
+
+    /// Makes the density the true one.
+    fn abandon_surrogate(&mut self) {}
 }
 
 /// How to run the chains.
@@ -80,46 +87,6 @@ impl Schedule {
     }
 }
 
-/// The mean and a regularised covariance factor of the first `size` coordinates, if they show that
-/// the Laplace fit has misjudged the posterior. Learning from so few draws otherwise does harm.
-fn misfit(positions: &[Vec<f64>], size: usize) -> Option<(DVector<f64>, DMatrix<f64>)> {
-    let count = positions.len() as f64;
-    let mut centred = DMatrix::from_fn(size, positions.len(), |k, draw| positions[draw][k]);
-    let mean = centred.column_mean();
-    centred.column_iter_mut().for_each(|mut column| column -= &mean);
-    // The largest of many sample variances is high by chance.
-    let limit = 1.0 + (2.0 * (40.0 * size as f64).ln()).sqrt() * 2.0 / count.sqrt();
-    let is_wide = centred.row_iter().any(|row| row.norm_squared() / count > limit);
-    if !is_wide && mean.iter().all(|mean| mean.abs() < 1.0) {
-        return None;
-    }
-    let weight = 20f64.max(2.0 * size as f64);
-    let covariance = (&centred * centred.transpose() + DMatrix::identity(size, size) * weight)
-        / (count + weight);
-    Some((mean, covariance.cholesky()?.unpack()))
-}
-
-fn warm_up<T: Target>(chain: &mut Chain<T>, schedule: &Schedule, monitor: &Monitor) -> Result<()> {
-    const MOST_KEPT: usize = 400;
-    let (third, target) = (schedule.warmup / 3, schedule.target_acceptance);
-    let size = chain.density_mut().coordinates().dimension();
-    for (skipped, kept) in [(third, schedule.warmup - third), (10, 4 * third)] {
-        let (mut positions, mut iteration) = (Vec::new(), 0);
-        chain.tune(skipped + kept, target, monitor, |position| {
-            iteration += 1;
-            if iteration > skipped && iteration % kept.div_ceil(MOST_KEPT) == 0 {
-                positions.push(position.to_vec());
-            }
-        })?;
-        let Some((mean, factor)) = misfit(&positions, size) else { return Ok(()) };
-        let mut position = chain.position().to_vec();
-        chain.density_mut().refine(&positions);
-        chain.density_mut().coordinates().standardise(mean, factor, &mut position[..size]);
-        chain.restart(&position)?;
-    }
-    chain.tune(third, target, monitor, |_| {})
-}
-
 /// Runs chain number `index`, and fills `columns`: one for each parameter, and then each anchor.
 fn run_chain<T: Target>(
     (model, mut target): (&Model, T),
@@ -132,23 +99,21 @@ fn run_chain<T: Target>(
     random.fill_normal(&mut start);
     // Overdispersed starts are what lets R-hat see a chain that has not forgotten its own.
     start[..target.coordinates().dimension()].iter_mut().for_each(|x| *x *= 2.0);
-    let mut position = start.clone();
-    let mut chain = Chain::new(target, &start, schedule.kernel, own)?;
-    warm_up(&mut chain, schedule, monitor)?;
+    let chain = Chain::new(target, &start, schedule.kernel, own)?;
+    let mut walker = Walker::warmed_up(chain, schedule, &mut random, monitor)?;
 
-    let mut report = ChainReport { step_size: chain.step_size(), ..ChainReport::default() };
+    let mut report = ChainReport { step_size: walker.step_size(), ..ChainReport::default() };
     let (mut energies, mut held, units) = (Vec::new(), Vec::new(), model.location().units);
     for first in (0..schedule.draws).step_by(DRAWS_IN_A_WRITE) {
         let draws = first..schedule.draws.min(first + DRAWS_IN_A_WRITE);
         held.clear();
         for _ in draws.clone() {
-            let transition = chain.step(monitor)?;
+            let transition = walker.step(&mut random, monitor)?;
             report.acceptance += transition.acceptance / schedule.draws as f64;
             report.steps += f64::from(transition.steps) / schedule.draws as f64;
             report.divergences += usize::from(transition.diverged);
             energies.push(transition.energy);
-            position.copy_from_slice(chain.position());
-            let (parameters, anchors) = chain.density_mut().record(&position, &mut random);
+            let (parameters, anchors) = walker.record(&mut random);
             let (globals, scales) = parameters.split_at(model.scales().start);
             held.extend(globals.iter().copied().chain(scales.iter().map(|scale| scale.abs())));
             held.extend(anchors.iter().map(|&theta| units.to_user(theta)));

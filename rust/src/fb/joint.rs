@@ -12,6 +12,7 @@
 
 use super::chains::Target;
 use super::coordinates::Coordinates;
+use super::surrogate::Surrogate;
 use crate::hmc::Density;
 use crate::math::elementary::ln;
 use crate::math::random::Random;
@@ -24,6 +25,8 @@ use crate::model::working::Working;
 
 pub(super) struct Joint<'a> {
     sweeper: Sweeper<'a>,
+    /// Stands in for the likelihood in the density, while there is one.
+    surrogate: Option<Surrogate<'a>>,
     prior: &'a JointPrior,
     working: &'a Working,
     coordinates: Coordinates,
@@ -90,11 +93,13 @@ impl<'a> Joint<'a> {
         prior: &'a JointPrior,
         (working, information): (&'a Working, &[f64]),
         coordinates: Coordinates,
+        surrogate: Option<Surrogate<'a>>,
     ) -> Self {
         let groups = model.grouping().map_or(0, |_| model.anchor_count());
         let column = || vec![0.0; model.anchor_count()];
         Self {
             sweeper: Sweeper::new(model),
+            surrogate,
             prior,
             working,
             coordinates,
@@ -156,7 +161,10 @@ impl Density for Joint<'_> {
         let at = &self.coordinates.parameters;
         self.slopes.fill(0.0);
         let point = Point { parameters: at, anchors: &self.anchors };
-        value += self.sweeper.gradient(point, &mut self.slopes, &mut self.scores);
+        value += match &mut self.surrogate {
+            Some(surrogate) => surrogate.gradient(point, &mut self.slopes, &mut self.scores),
+            None => self.sweeper.gradient(point, &mut self.slopes, &mut self.scores),
+        };
         self.slopes[0] = sum(&self.scores);
         if let Some(tau) = self.sweeper.model.tau_index() {
             let [by_residual, by_tau] = &mut self.spare;
@@ -189,6 +197,18 @@ impl Target for Joint<'_> {
     fn record(&mut self, position: &[f64], _: &mut Random) -> (&[f64], &[f64]) {
         self.locate(position);
         (&self.coordinates.parameters, &self.anchors[..self.information.len()])
+    }
+
+    fn shortfall(&mut self, position: &[f64]) -> Option<f64> {
+        self.surrogate.as_ref()?;
+        self.locate(position);
+        let point = Point { parameters: &self.coordinates.parameters, anchors: &self.anchors };
+        let stand_in = self.surrogate.as_mut()?.gradient(point, &mut self.slopes, &mut self.scores);
+        Some(self.sweeper.log_likelihood(point) - stand_in)
+    }
+
+    fn abandon_surrogate(&mut self) {
+        self.surrogate = None;
     }
 
     /// Refits each group's I and e as the regression of its score on its anchor, which suits a small,

@@ -6,8 +6,10 @@ mod collapsed;
 mod coordinates;
 mod joint;
 mod pilot;
+mod surrogate;
 #[cfg(test)]
 mod tests;
+mod walker;
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use collapsed::Collapsed;
 use coordinates::Coordinates;
 use joint::Joint;
 pub(crate) use pilot::root;
+use surrogate::Surrogate;
 
 use crate::hmc::Kernel;
 use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Marginal, Search};
@@ -157,15 +160,20 @@ impl<'a> Sampling<'a> {
         Collapsed::new(self.marginal.on_statistics(), self.coordinates.clone())
     }
 
-    fn joint(&self) -> Joint<'_> {
+    fn joint<'b>(&'b self, surrogate: Option<Surrogate<'b>>) -> Joint<'b> {
         let Marginal { model, criterion, working, .. } = &self.marginal;
-        Joint::new(model, &criterion.prior, (working, &self.information), self.coordinates.clone())
+        let groups = (working.as_ref(), self.information.as_slice());
+        Joint::new(model, &criterion.prior, groups, self.coordinates.clone(), surrogate)
     }
 
     pub(crate) fn run(&self, schedule: &Schedule, monitor: &Monitor) -> Result<Run> {
         let Marginal { model, working, .. } = &self.marginal;
         if !self.is_collapsed() {
-            return chains::run(model, || self.joint(), schedule, monitor);
+            // NUTS is the last resort, so it always follows the true likelihood.
+            let surrogate = (schedule.kernel == Kernel::Static)
+                .then(|| Surrogate::new(model, working))
+                .flatten();
+            return chains::run(model, || self.joint(surrogate.clone()), schedule, monitor);
         }
         let mut run = chains::run(model, || self.collapsed(), schedule, monitor)?;
         collapsed::draw_anchors(

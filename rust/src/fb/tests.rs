@@ -33,7 +33,11 @@ fn every_target_has_its_exact_gradient() {
         if sampling.is_collapsed() {
             check_gradient(&name, sampling.collapsed());
         } else {
-            check_gradient(&name, sampling.joint());
+            check_gradient(&name, sampling.joint(None));
+            check_gradient(
+                &name,
+                sampling.joint(Surrogate::new(&model, &sampling.marginal.working)),
+            );
         }
     }
 }
@@ -59,7 +63,8 @@ fn collapsed_and_joint_sampling_agree() {
         let information = marginal.working.information(&marginal.criterion.parameters(&point));
         let sampling =
             Sampling { marginal, coordinates, information, notes: Vec::new(), rivals: Vec::new() };
-        let run = chains::run(model, || sampling.joint(), &options.schedule(), &monitor).unwrap();
+        let run =
+            chains::run(model, || sampling.joint(None), &options.schedule(), &monitor).unwrap();
         let walked = Draws::new(model, (4, 0), (run.parameters, run.anchors), Vec::new());
         let checks =
             FbDiagnostics::new(&walked, run.reports, (Kernel::Static, false), &monitor).unwrap();
@@ -88,4 +93,39 @@ fn every_specimen_mixes_at_the_defaults() {
             fit.notes.iter().filter(|note| note.kind == NoteKind::Convergence).collect();
         assert!(failed.is_empty(), "{name}: {failed:?}");
     }
+}
+
+/// Four successes in 80 rows leave the reference skewed, and a surrogate built at the wrong place
+/// is visibly off. Only the correction can bring the draws back to the posterior.
+#[test]
+fn the_correction_makes_a_wrong_surrogate_exact() {
+    let flags: Vec<f64> = (0..80).map(|row| f64::from(row < 4)).collect();
+    let frame = crate::frame::Frame::new().with("y", flags).unwrap();
+    let options = crate::ModelOptions {
+        family: crate::family::named("bernoulli").unwrap(),
+        ..Default::default()
+    };
+    let (model, monitor) = (Model::new("y ~ 1", &frame, options).unwrap(), Monitor::default());
+    let sampling = Sampling::of_everything(&model, &monitor).unwrap();
+    let mut working = crate::model::working::Working::clone(&sampling.marginal.working);
+    working.arrow.information[0] *= 0.7;
+    let surrogate = Surrogate::new(&model, &working);
+    assert!(surrogate.is_some());
+    let schedule = FbOptions { draws: 25_000, ..FbOptions::default() }.schedule();
+    let run =
+        chains::run(&model, || sampling.joint(surrogate.clone()), &schedule, &monitor).unwrap();
+
+    let density = |x: f64| {
+        (4.0 * x - 80.0 * x.exp().ln_1p() + model.prior.log_kernel(0..1, &[x], &mut [0.0])).exp()
+    };
+    let moment = |power| {
+        (-1500..200)
+            .map(|step| 0.01 * f64::from(step))
+            .map(|x| density(x) * x.powi(power))
+            .sum::<f64>()
+    };
+    let (mean, square) = (moment(1) / moment(0), moment(2) / moment(0));
+    let drawn = crate::math::weighted::mean_and_sd(&run.parameters[0], None);
+    assert!((drawn.0 - mean).abs() < 0.008, "{drawn:?} {mean}");
+    assert!((drawn.1 / (square - mean * mean).sqrt() - 1.0).abs() < 0.02, "{drawn:?}");
 }

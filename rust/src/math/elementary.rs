@@ -32,17 +32,18 @@ const ATANH_SERIES: [f64; 10] = {
     terms
 };
 
-/// A polynomial with an even number of coefficients, lowest first. Its even and odd powers are
-/// summed apart, which halves the chain of dependent operations.
+/// A polynomial with an even number of coefficients, lowest first. It is summed as two polynomials
+/// in x^4 over pairs of terms, which keeps the chain of dependent operations short.
 #[inline(always)]
 pub(crate) fn polynomial<const N: usize>(coefficients: &[f64; N], x: f64) -> f64 {
     let square = x * x;
-    let (mut even, mut odd) = (coefficients[N - 2], coefficients[N - 1]);
-    for pair in (0..N / 2 - 1).rev() {
-        even = even * square + coefficients[2 * pair];
-        odd = odd * square + coefficients[2 * pair + 1];
+    let fourth = square * square;
+    let mut sums = [0.0; 2];
+    for pair in (0..N / 2).rev() {
+        let term = coefficients[2 * pair] + coefficients[2 * pair + 1] * x;
+        sums[pair % 2] = if pair + 2 >= N / 2 { term } else { sums[pair % 2] * fourth + term };
     }
-    even + odd * x
+    sums[0] + sums[1] * square
 }
 
 /// e^x, with x clamped to [-708, 708] so that the result is finite and positive.
@@ -54,6 +55,12 @@ pub(crate) fn exp(x: f64) -> f64 {
     let rest = (x - twos * LN_2_HIGH) - twos * LN_2_LOW;
     let power = f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52);
     (1.0 + (rest + rest * rest * polynomial(&EXP_SERIES, rest))) * power
+}
+
+/// (e^x - 1 - x) / x^2, which is 1/2 at zero. Rounding costs it up to 20 units in the last place.
+#[inline(always)]
+pub(crate) fn exp_remainder(x: f64) -> f64 {
+    if x.abs() < 0.34 { polynomial(&EXP_SERIES, x) } else { (exp(x) - 1.0 - x) / (x * x) }
 }
 
 /// Writes a positive, normal `x` as 2^k m with m between 1/sqrt(2) and sqrt(2); returns (k, m).

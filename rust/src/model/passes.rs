@@ -96,6 +96,10 @@ impl Sweeper<'_> {
         Plan { curved: orders > 1, totals: self.model.scales().start, by_group }
     }
 
+    pub fn log_likelihood(&mut self, point: Point) -> f64 {
+        self.run(point, Plan { curved: false, totals: 0, by_group: 0 }, |_| {}).value
+    }
+
     /// The log-likelihood. Overwrites the globals' entries of `gradient`, and `scores` with each G.
     /// The location's reference gets 0, since it acts only through the anchors.
     pub fn gradient(&mut self, point: Point, gradient: &mut [f64], scores: &mut [f64]) -> f64 {
