@@ -39,6 +39,7 @@ pub mod optim;
 pub mod parallel;
 pub mod posterior;
 mod prior;
+pub mod shrink;
 #[cfg(test)]
 mod specimens;
 

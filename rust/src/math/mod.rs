@@ -4,6 +4,7 @@ pub(crate) mod elementary;
 pub(crate) mod gamma;
 pub mod normal;
 pub mod random;
+pub(crate) mod root;
 pub(crate) mod simd;
 pub mod student;
 pub(crate) mod vector;

@@ -1,0 +1,181 @@
+//! The borrowed data of many units, and parallel passes over them in pieces.
+
+use crate::error::counted_rows;
+use crate::parallel::{self, Monitor};
+use crate::{Error, Note, NoteKind, Result};
+
+/// Units are worked on this many at a time. The split depends on nothing else, so sums that are
+/// added in order are the same on any number of threads.
+pub(super) const PIECE: usize = 8192;
+
+/// One number for each unit. NaN is missing.
+#[derive(Debug, Clone, Copy)]
+pub enum Values<'a> {
+    Real(&'a [f64]),
+    Whole(&'a [i64]),
+    /// The same for every unit.
+    Constant(f64),
+}
+
+impl<'a> From<&'a [f64]> for Values<'a> {
+    fn from(values: &'a [f64]) -> Self {
+        Self::Real(values)
+    }
+}
+
+impl<'a> From<&'a [i64]> for Values<'a> {
+    fn from(values: &'a [i64]) -> Self {
+        Self::Whole(values)
+    }
+}
+
+impl From<f64> for Values<'_> {
+    fn from(value: f64) -> Self {
+        Self::Constant(value)
+    }
+}
+
+impl<'a> Values<'a> {
+    fn len(&self) -> Option<usize> {
+        match self {
+            Self::Real(values) => Some(values.len()),
+            Self::Whole(values) => Some(values.len()),
+            Self::Constant(_) => None,
+        }
+    }
+
+    fn read(&self, rows: std::ops::Range<usize>) -> std::borrow::Cow<'a, [f64]> {
+        match *self {
+            Self::Real(values) => values[rows].into(),
+            Self::Whole(values) => values[rows].iter().map(|&value| value as f64).collect(),
+            Self::Constant(value) => vec![value; rows.len()].into(),
+        }
+    }
+}
+
+/// An observation for each unit, with what says how precise it is: estimates and standard errors,
+/// successes and trials, counts and exposures, or variances and degrees of freedom.
+#[derive(Debug, Clone, Copy)]
+pub struct Units<'a> {
+    observed: Values<'a>,
+    size: Values<'a>,
+    pub(super) covariates: &'a [&'a [f64]],
+    len: usize,
+}
+
+/// Consecutive units.
+#[derive(Clone, Copy)]
+pub(super) struct Piece<'a> {
+    /// The position of the first.
+    pub start: usize,
+    pub observed: &'a [f64],
+    pub size: &'a [f64],
+    /// Whole columns, to be read from `start`.
+    pub covariates: &'a [&'a [f64]],
+}
+
+impl Piece<'_> {
+    pub fn rows(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.observed.iter().copied().zip(self.size.iter().copied())
+    }
+}
+
+impl<'a> Units<'a> {
+    pub fn new(observed: impl Into<Values<'a>>, size: impl Into<Values<'a>>) -> Result<Self> {
+        let (observed, size) = (observed.into(), size.into());
+        match (observed.len(), size.len()) {
+            (Some(0), _) | (_, Some(0)) => Err(Error::Input("there are no units: an array is empty".into())),
+            (Some(first), Some(second)) if first != second => {
+                Err(Error::Input(format!("the two arrays differ in length: {first} and {second}")))
+            }
+            (first, second) => Ok(Self { observed, size, covariates: &[], len: first.or(second).unwrap_or(1) }),
+        }
+    }
+
+    /// The same units, with columns on which the mean of a normal prior depends.
+    pub fn with_covariates(self, covariates: &'a [&'a [f64]]) -> Result<Self> {
+        for (index, column) in covariates.iter().enumerate() {
+            if column.len() != self.len {
+                let (found, wanted) = (column.len(), self.len);
+                return Err(Error::Input(format!("the covariates differ in length from x: {found} and {wanted}")));
+            }
+            let invalid: Vec<usize> = (0..self.len).filter(|&row| !column[row].is_finite()).collect();
+            if !invalid.is_empty() {
+                return Err(Error::Input(format!("covariate {index} is missing or infinite in {}", counted_rows(&invalid))));
+            }
+        }
+        Ok(Self { covariates, ..self })
+    }
+
+    pub fn count(&self) -> usize {
+        self.len
+    }
+
+    /// Applies `work` to each piece with its item of `extras`, in parallel, and keeps the order.
+    pub(super) fn zip_map<T: Send, R: Send>(
+        &self,
+        extras: impl Iterator<Item = T>,
+        monitor: &Monitor,
+        work: impl Fn(Piece, T) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        let results = parallel::map((0..self.len).step_by(PIECE).zip(extras), |(start, extra)| {
+            monitor.check()?;
+            let [observed, size] = [self.observed, self.size].map(|all| all.read(start..self.len.min(start + PIECE)));
+            Ok(work(Piece { start, observed: &observed, size: &size, covariates: self.covariates }, extra))
+        });
+        results.into_iter().collect()
+    }
+
+    /// Applies `work` to each piece, in parallel, and keeps the order.
+    pub(super) fn map<R: Send>(&self, monitor: &Monitor, work: impl Fn(Piece) -> R + Sync) -> Result<Vec<R>> {
+        self.zip_map(std::iter::repeat(()), monitor, |piece, ()| work(piece))
+    }
+
+    /// The positions of the units whose observation and size are `is_wanted`.
+    pub(super) fn find(&self, monitor: &Monitor, is_wanted: impl Fn(f64, f64) -> bool + Sync) -> Result<Vec<usize>> {
+        let found = self.map(monitor, |piece| -> Vec<usize> {
+            // Nearly every piece has none, and a loop without an exit shows that at vector speed.
+            if !piece.rows().fold(false, |any, (observed, size)| any | is_wanted(observed, size)) {
+                return Vec::new();
+            }
+            let rows = (piece.start..).zip(piece.rows());
+            rows.filter(|&(_, (observed, size))| is_wanted(observed, size)).map(|(row, _)| row).collect()
+        })?;
+        Ok(found.concat())
+    }
+
+    /// Fails with `rule`, the rows and the first one's values, if any unit `is_invalid`.
+    pub(super) fn refuse(&self, rule: &str, monitor: &Monitor, is_invalid: impl Fn(f64, f64) -> bool + Sync) -> Result<()> {
+        let invalid = self.find(monitor, is_invalid)?;
+        let Some(&first) = invalid.first() else { return Ok(()) };
+        let [observed, size] = [self.observed, self.size].map(|all| all.read(first..first + 1)[0]);
+        Err(Error::Input(format!("{rule}, but not in {}; the first has {observed} and {size}", counted_rows(&invalid))))
+    }
+
+    /// A warning if any unit lacks a value.
+    pub(super) fn missing_note(&self, monitor: &Monitor) -> Result<Option<Note>> {
+        let missing = self.find(monitor, |observed, size| observed.is_nan() | size.is_nan())?;
+        let text = || format!("a value is missing in {}: those units get the prior", counted_rows(&missing));
+        Ok((!missing.is_empty()).then(|| NoteKind::Data.note(text())))
+    }
+
+    /// A number that changes when any of the data do.
+    pub fn fingerprint(&self, monitor: &Monitor) -> Result<u64> {
+        let mix = |total: u64, part: u64| total.rotate_left(7).wrapping_add(part);
+        let pieces = self.map(monitor, |piece| {
+            let rows = piece.start..piece.start + piece.observed.len();
+            let columns = piece.covariates.iter().map(|column| &column[rows.clone()]);
+            [piece.observed, piece.size].into_iter().chain(columns).map(checksum).fold(0, mix)
+        })?;
+        Ok(pieces.into_iter().fold(0, mix))
+    }
+}
+
+/// Fletcher's running sums over the values' bits, which see a change of order too.
+fn checksum(values: &[f64]) -> u64 {
+    let (plain, running) = values.iter().fold((0u64, 0u64), |(plain, running), value| {
+        let plain = plain.wrapping_add(value.to_bits() ^ (value.to_bits() >> 32));
+        (plain, running.wrapping_add(plain))
+    });
+    plain ^ running.rotate_left(32)
+}
