@@ -6,23 +6,44 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
+import shrinkage_cases
+from peer_fits import gaps, is_within_limits
 
 import robbins as rb
-from peer_fits import gaps, is_within_limits
 
 FEATURES = {"intercept"}
 
 
+def check_model(case, frame):
+    found = gaps(case, frame)
+    return is_within_limits(found), found
+
+
+def check_shrinkage(case, frame):
+    """Shows the gaps that are over their limits, or else the one that comes nearest."""
+    found = shrinkage_cases.gaps(case, frame)
+    failed = [name for name, (gap, limit) in found.items() if not gap <= limit]
+    worst = max(found, key=lambda name: found[name][0] / found[name][1])
+    return not failed, {name: found[name][0] for name in failed or [worst]}
+
+
+def sweep(folder, check, is_supported=lambda case: True):
+    for case in filter(is_supported, json.loads((folder / "cases.json").read_text())):
+        try:
+            passed, found = check(case, pd.read_csv(folder / case["data"]))
+            figures = "  ".join(f"{name} {gap:.1e}" for name, gap in found.items())
+        except rb.RobbinsError as error:
+            passed, figures = False, repr(error)
+        print(f"{'ok  ' if passed else 'FAIL'} {case['name']:34} {figures}")
+        yield passed
+
+
 def main(folder):
-    cases = json.loads((folder / "cases.json").read_text())
-    outcomes = []
-    for case in (case for case in cases if case["feature"] in FEATURES):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rb.BoundaryWarning)
-            found = gaps(case, pd.read_csv(folder / case["data"]))
-        outcomes.append(is_within_limits(found))
-        figures = "  ".join(f"{name} {gap:.1e}" for name, gap in found.items())
-        print(f"{'ok  ' if outcomes[-1] else 'FAIL'} {case['name']:30} {figures}")
+    warnings.simplefilter("ignore", rb.BoundaryWarning)
+    outcomes = [
+        *sweep(folder, check_model, lambda case: case["feature"] in FEATURES),
+        *sweep(folder / "shrinkage", check_shrinkage),
+    ]
     print(f"reference: {sum(outcomes)} passed, {outcomes.count(False)} failed")
     return not (outcomes and all(outcomes))
 
