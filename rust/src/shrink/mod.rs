@@ -1,9 +1,13 @@
 //! Shrinkage estimators on arrays.
 
 mod estimates;
+mod mixture;
+mod point;
 mod rule;
 mod units;
 
+pub use mixture::{NpmlePrior, ScaleMixturePrior, npmle, scale_mixture};
+pub use point::{PointLaplacePrior, PointNormalPrior, point_laplace, point_normal};
 pub use rule::Shrunk;
 pub use units::{Units, Values};
 
