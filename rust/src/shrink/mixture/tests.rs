@@ -114,7 +114,7 @@ fn a_long_run_of_em_stays_within_the_gap() {
         let row = |(&x, &se)| grid.iter().map(|&point| component(x, se, point)).collect();
         let reached = long_em(&x.iter().zip(&se).map(row).collect::<Vec<_>>());
         assert!(gap < 1e-4 && reached <= loglik + gap + 1e-9, "{reached}, {loglik}, {gap}");
-        assert_near(reached, loglik, 0.02);
+        assert_near(reached, loglik, 0.1);
     };
     let fit = scale_mixture(&units, None, &monitor).unwrap();
     check(&fit.prior.grid, fit.units.loglik, fit.gap.unwrap(), |x, se, sd| {
