@@ -1,9 +1,9 @@
 //! The likelihood of a block of units under normal components, in loops that vectorise.
 
 use super::mills::{ROOT_TAU, exp_or_zero, log_kernel};
-use crate::math::elementary::ln;
+use crate::math::elementary::{exp, ln};
 use crate::math::simd::{apply, vectorised};
-use crate::math::vector::{BLOCK, dot, sum};
+use crate::math::vector::{BLOCK, sum};
 use crate::shrink::estimates::is_informative;
 
 pub(super) type Column = [f64; BLOCK];
@@ -124,29 +124,74 @@ fn weigh(block: &mut Block, components: &[Component]) -> f64 {
 }
 
 /// Adds to `scores` the derivative of the block's log-likelihood in the weight of each of `grid`.
-#[apply(vectorised)]
 pub(super) fn add_scores(block: &Block, grid: &[Component], scores: &mut [f64]) {
-    let Block { x, precision, peak, .. } = block;
-    let rows = 0..BLOCK.min(block.len);
-    let (mut inverse, mut density) = ([0.0; BLOCK], [0.0; BLOCK]);
-    for row in rows.clone() {
-        inverse[row] = if precision[row] > 0.0 { block.inverse[row] } else { 0.0 };
-    }
-    for (component, score) in grid.iter().zip(scores) {
-        if component.sd > 0.0 {
-            for row in rows.clone() {
-                let narrowing = component.narrowing(precision[row]);
-                let z = (x[row] - component.mean) * precision[row] * narrowing;
-                density[row] = narrowing * exp_or_zero(log_kernel(z) - peak[row]);
-            }
+    let sharpest = block.precision[..block.len].iter().copied().fold(0.0, f64::max);
+    let is_covered = block.peak[..block.len].iter().all(|&peak| peak > -200.0);
+    let mut first = 0;
+    while first < grid.len() {
+        let run = if is_covered { even_run(&grid[first..], sharpest) } else { 0 };
+        if run > 3 {
+            let spacing = grid[first + 1].mean - grid[first].mean;
+            add_run(block, grid[first].mean, spacing, &mut scores[first..first + run]);
+            first += run;
         } else {
-            for row in rows.clone() {
-                let z = (x[row] - component.mean) * precision[row];
-                density[row] = exp_or_zero(log_kernel(z) - peak[row]);
-            }
+            scores[first] += score(block, grid[first]);
+            first += 1;
         }
-        *score += dot(&density[rows.clone()], &inverse);
     }
+}
+
+/// How many of `grid`, from its start, are evenly spaced atoms within 10 standard errors.
+fn even_run(grid: &[Component], precision: f64) -> usize {
+    let [first, second, ..] = grid else { return 0 };
+    let continues = |&(index, atom): &(usize, &Component)| {
+        let offset = atom.mean - first.mean;
+        let error = offset - index as f64 * (second.mean - first.mean);
+        atom.sd == 0.0 && offset.abs() * precision <= 10.0 && error.abs() * precision <= 1e-12
+    };
+    grid.iter().enumerate().take_while(continues).count()
+}
+
+/// Along even atoms the ratio of successive densities is itself geometric, so two products replace
+/// an exponential. A density that starts below e^-300 of the peak stays negligible over the run.
+#[apply(vectorised)]
+fn add_run(block: &Block, start: f64, spacing: f64, scores: &mut [f64]) {
+    let (mut terms, mut ratios, mut decays) = ([0.0; BLOCK], [0.0; BLOCK], [0.0; BLOCK]);
+    for row in 0..BLOCK.min(block.len) {
+        let precision = block.precision[row];
+        let (z, step) = ((block.x[row] - start) * precision, spacing * precision);
+        let exponent = log_kernel(z) - block.peak[row];
+        let inverse =
+            if (precision > 0.0) & (exponent > -300.0) { block.inverse[row] } else { 0.0 };
+        terms[row] = inverse * exp(exponent.max(-300.0));
+        ratios[row] = exp(step * (z.clamp(-40.0, 40.0) - 0.5 * step));
+        decays[row] = exp(-step * step);
+    }
+    for score in scores {
+        *score += sum(&terms);
+        for row in 0..BLOCK {
+            terms[row] *= ratios[row];
+            ratios[row] *= decays[row];
+        }
+    }
+}
+
+#[apply(vectorised)]
+fn score(block: &Block, component: Component) -> f64 {
+    let Block { x, precision, peak, inverse, .. } = block;
+    let rows = 0..BLOCK.min(block.len);
+    let (mut narrowing, mut terms) = ([1.0; BLOCK], [0.0; BLOCK]);
+    if component.sd > 0.0 {
+        for row in rows.clone() {
+            narrowing[row] = component.narrowing(precision[row]);
+        }
+    }
+    for row in rows {
+        let z = (x[row] - component.mean) * precision[row] * narrowing[row];
+        let term = narrowing[row] * exp_or_zero(log_kernel(z) - peak[row]) * inverse[row];
+        terms[row] = if precision[row] > 0.0 { term } else { 0.0 };
+    }
+    sum(&terms)
 }
 
 /// The log density of each point under `component`, up to a constant of the point.

@@ -58,8 +58,7 @@ pub(super) fn atoms(bins: &Bins, extent: Extent) -> (Vec<f64>, Option<Note>) {
     loop {
         let mut grid = Vec::new();
         for (&(level, place), &count) in &cells {
-            let crowding =
-                [16.0, 2048.0].iter().filter(|&&many| count >= many).count() as i32;
+            let crowding = [16.0, 2048.0].iter().filter(|&&many| count >= many).count() as i32;
             let (place, density) = (f64::from_bits(place), 2f64.powi(halvings + crowding));
             let (first, last) =
                 (((place - 1.0) * density).floor(), ((place + 2.0) * density).ceil());

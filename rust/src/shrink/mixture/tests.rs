@@ -171,3 +171,16 @@ fn bad_grids_and_weights_are_refused() {
     assert!(NpmlePrior { grid: vec![0.0, 1.0], weights: vec![1.0] }.validate().is_err());
     assert!(ScaleMixturePrior { grid: vec![1.0], weights: vec![0.5] }.validate().is_err());
 }
+
+#[test]
+fn scores_along_even_atoms_match_the_plain_sums() {
+    let (x, se) = sparse(200, 6);
+    let atom = |step| Component { weight: 1.0 / 400.0, mean: 0.15 * f64::from(step), sd: 0.0 };
+    let grid: Vec<_> = (-200..200).map(atom).collect();
+    let (mut block, mut scores) = (block::Block::new(400), [0.0; 400]);
+    block.load(&x, &se, &grid);
+    block::add_scores(&block, &grid, &mut scores);
+    for (score, shares) in scores.iter().zip(&block.shares) {
+        assert_near(*score, 400.0 * shares[..200].iter().sum::<f64>(), 1e-10 * score + 1e-40);
+    }
+}

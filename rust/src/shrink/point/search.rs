@@ -152,7 +152,7 @@ fn scan<S: Slab>(bins: &Bins, extent: Extent, monitor: &Monitor) -> Result<Optio
     let mut scales = grid::scales(extent);
     // A slab far narrower than the errors acts through its variance alone, so one stands for all.
     scales[0] = scales[1] / 16.0;
-    let profile = crate::parallel::map(scales.into_iter(), |scale| {
+    let profile = crate::parallel::map(scales, |scale| {
         let weight = best_weight::<S>(bins, scale);
         Ok((binned(weight, scale)?[0], weight, scale))
     });
