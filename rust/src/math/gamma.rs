@@ -1,5 +1,6 @@
 //! Logarithms of factorials and of ratios of gamma functions.
 
+use std::f64::consts::TAU;
 use std::sync::LazyLock;
 
 use super::elementary::{ln, ln_1p, polynomial};
@@ -19,6 +20,9 @@ const STIRLING: [f64; 6] =
 /// The remainder's derivative is -1/x^2 times this polynomial in 1/x^2.
 const STIRLING_SLOPE: [f64; 6] =
     [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32_760.0];
+/// Its second derivative is 1/x^3 times this one.
+const STIRLING_BEND: [f64; 6] =
+    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0];
 
 /// The parts of ln Gamma(x) that the leading terms of Stirling's series at x + SHIFT leave out.
 struct Remainder {
@@ -63,6 +67,56 @@ pub(crate) fn ln_rising_excess(x: f64, count: f64) -> (f64, f64) {
     (value, x * (growth + (high.slope - low.slope)) - count)
 }
 
+/// ln Gamma(x) - (x - 1/2) ln x + x - ln(2 pi) / 2 and its first two derivatives, for positive x.
+#[inline]
+pub(crate) fn stirling_error(x: f64) -> [f64; 3] {
+    let (mut raised, mut product, mut inverses, mut squares) = (x, 1.0, 0.0, 0.0);
+    while raised < SHIFT as f64 {
+        let inverse = 1.0 / raised;
+        product *= raised;
+        inverses += inverse;
+        squares += inverse * inverse;
+        raised += 1.0;
+    }
+    let inverse = 1.0 / raised;
+    let square = inverse * inverse;
+    let value = inverse * polynomial(&STIRLING, square);
+    let slope = -square * polynomial(&STIRLING_SLOPE, square);
+    let bend = inverse * square * polynomial(&STIRLING_BEND, square);
+    if raised == x {
+        return [value, slope, bend];
+    }
+    let (growth, steps) = (ln(raised / x), raised - x);
+    [
+        value + (x - 0.5) * growth + steps * (ln(raised) - 1.0) - ln(product),
+        slope + growth + 0.5 * (1.0 / x - inverse) - inverses,
+        bend + squares + (inverse + 0.5 * square) - (1.0 + 0.5 / x) / x,
+    ]
+}
+
+/// The mean and the variance of the logarithm of a gamma variable with mean 1: digamma(shape) less
+/// ln(shape), and trigamma(shape).
+pub(crate) fn log_moments(shape: f64) -> [f64; 2] {
+    let [_, slope, bend] = stirling_error(shape);
+    [slope - 0.5 / shape, bend + (1.0 + 0.5 / shape) / shape]
+}
+
+/// For a positive x, the function from a positive count to ln(Gamma(x + count) / (Gamma(x) count!))
+/// and its first two derivatives in ln x. Rounding errors grow with the smaller of x and the count
+/// only, so either may be huge.
+pub(crate) fn ln_multichoose(x: f64) -> impl Fn(f64) -> [f64; 3] {
+    let low = stirling_error(x);
+    move |count| {
+        let high = stirling_error(x + count);
+        let (share, rest) = (x / (x + count), count / (x + count));
+        let growth = x * ln_1p(count / x);
+        let errors = high[0] - low[0] - stirling_error(count)[0];
+        let value = growth + count * ln_1p(x / count) + 0.5 * ln(share / (TAU * count)) + errors;
+        let slope = growth + 0.5 * rest + x * (high[1] - low[1]);
+        [value, slope, slope - rest * (x + 0.5 + 0.5 * share) + x * x * (high[2] - low[2])]
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -80,6 +134,29 @@ mod tests {
                 assert!((ours.1 - slope).abs() < tolerance, "{x} {count} {ours:?} {slope}");
             }
         }
+    }
+
+    #[test]
+    fn multichoose_is_its_defining_sum() {
+        for x in [1e-12, 0.003, 0.7, 1.0, 9.5, 300.0, 1e7, 1e30] {
+            for count in [1, 2, 7, 60, 5000] {
+                let terms = (0..count)
+                    .map(f64::from)
+                    .map(|k| [((x + k) / (k + 1.0)).ln(), x / (x + k), x * k / (x + k).powi(2)]);
+                for (order, ours) in ln_multichoose(x)(f64::from(count)).into_iter().enumerate() {
+                    let sum: f64 = terms.clone().map(|term| term[order]).sum();
+                    let tolerance = 1e-11 * (f64::from(count) + sum.abs());
+                    assert!((ours - sum).abs() < tolerance, "{x} {count} {order} {ours} {sum}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn log_moments_at_one_are_eulers_constants() {
+        let [mean, variance] = log_moments(1.0);
+        assert!((mean + 0.577_215_664_901_532_9).abs() < 1e-12);
+        assert!((variance - TAU * TAU / 24.0).abs() < 1e-12);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 pub(crate) mod elementary;
 pub(crate) mod gamma;
+pub(crate) mod gamma_ratio;
 pub mod normal;
 pub mod random;
 pub(crate) mod root;

@@ -20,7 +20,8 @@ pub(crate) fn find<E>(
             width = gap.abs();
         }
         // A step of at least half the tolerance closes the bracket once the root is that near.
-        let share = if (0.0..=1.0).contains(&share) { share.max(0.5 * tolerance / gap.abs()) } else { 0.5 };
+        let share =
+            if (0.0..=1.0).contains(&share) { share.max(0.5 * tolerance / gap.abs()) } else { 0.5 };
         let next = latest.0 + share * gap;
         let value = function(next)?;
         if (value > 0.0) == (latest.1 > 0.0) {
