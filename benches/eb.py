@@ -7,14 +7,14 @@ likelihood-ratio tests that those defaults include.
 """
 
 import re
-import time
 from functools import partial
 
 import glmm
 import numpy as np
-import robbins as rb
 import suite
 import workloads
+
+import robbins as rb
 
 GLMM_FAMILIES = {"gaussian": "gaussian", "bernoulli": "binomial", "poisson": "poisson"}
 
@@ -26,16 +26,6 @@ def fit_robbins(workload, frame, method, threads=None):
 
 def fit_glmm(workload, frame, **options):
     return glmm.fit(frame, workload.formula, GLMM_FAMILIES[workload.family], **options)
-
-
-def best_of(call):
-    """The shortest time in milliseconds, and the last result."""
-    times = []
-    while sum(times) < 2:
-        start = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - start)
-    return 1000 * min(times), result
 
 
 def largest_gap(coef, peer):
@@ -52,15 +42,15 @@ def measure(workload):
     matching = "reml" if gaussian else "ml"
     ours, theirs = partial(fit_robbins, workload, frame), partial(fit_glmm, workload, frame)
 
-    peer_time, peer = best_of(theirs)
+    peer_time, peer = suite.best_of(theirs)
     gap = largest_gap(ours(matching), peer)
     suite.require_agreement(workload.name, gap, 0.02, "standard errors")
 
     row = {"workload": workload.name, "gap in SEs": gap, "glmm": peer_time}
-    row["glmm lean"], _ = best_of(partial(theirs, satterthwaite=False, anova_test="Wald"))
+    row["glmm lean"], _ = suite.best_of(partial(theirs, satterthwaite=False, anova_test="Wald"))
     for suffix, threads in [("", None), (", 1 thread", 1)]:
         times = {
-            f"{label}{suffix}": best_of(partial(ours, method, threads))[0]
+            f"{label}{suffix}": suite.best_of(partial(ours, method, threads))[0]
             for label, method in [("(RE)ML", matching), ("marginal", "marginal")]
         }
         row |= times | {f"ratio{suffix}": peer_time / max(times.values())}

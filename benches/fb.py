@@ -13,10 +13,11 @@ import time
 
 import chains
 import peers
-import robbins as rb
 import suite
 import workloads
 from design import Design
+
+import robbins as rb
 
 SEED = 1
 # The largest of a few thousand standard normal gaps is near 3.7, and the errors are estimates.

@@ -9,9 +9,10 @@ import multiprocessing
 import re
 from pathlib import Path
 
-import robbins as rb
 import suite
 import workloads
+
+import robbins as rb
 
 MEGABYTE = 1e6
 

@@ -17,8 +17,8 @@ import memory
 import numpy as np
 import shrink_peers
 import suite
-from eb import best_of
 from shrinkage_data import ESTIMATORS
+from suite import best_of
 
 
 class Workload(NamedTuple):

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import sys
+import time
 from importlib.metadata import version
 
 import cpuinfo
@@ -21,6 +22,16 @@ def chosen(workloads, pattern):
         if re.search(pattern, workload.name):
             print(f"running {workload.name}", file=sys.stderr)
             yield workload
+
+
+def best_of(call):
+    """The shortest time in milliseconds, and the last result."""
+    times = []
+    while sum(times) < 2:
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return 1000 * min(times), result
 
 
 def heading(title, method, packages, programs=()):

@@ -103,9 +103,9 @@ def test_an_empty_arm_and_no_overdispersion_are_two_diagnoses(fit):
 @both_fits
 @pytest.mark.parametrize("options", [{"family": "binomial", "trials": "n"}, {"family": "poisson"}])
 def test_all_zeros_give_a_finite_fit_that_says_so(fit, options):
+    # The posterior is the prior's heavy tail, which takes a longer run to explore.
+    length = {} if fit is rb.fit_eb else {"draws": 4000}
     with pytest.warns(rb.BoundaryWarning, match="same end of its range"):
-        # The posterior is the prior's heavy tail, which takes a longer run to explore.
-        length = {} if fit is rb.fit_eb else {"draws": 4000}
         result = fit(rb.Model("y ~ (1 | g)", ZEROS, **options), **length)
     assert np.isfinite(result.groups().iloc[:, :4]).all(axis=None)
     assert (result.groups()["estimate"] < -1).all()

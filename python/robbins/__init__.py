@@ -1,6 +1,6 @@
 """Hierarchical models by empirical Bayes and full Bayes, and a comparison of the two."""
 
-from robbins import datasets, priors
+from robbins import datasets, priors, shrink
 from robbins._core import __version__
 from robbins.comparison import Comparison, Risk, compare
 from robbins.eb import Correction, EbDiagnostics, EbFit, fit_eb
@@ -42,4 +42,5 @@ __all__ = [
     "fit_eb",
     "fit_fb",
     "priors",
+    "shrink",
 ]

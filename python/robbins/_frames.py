@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,9 +70,35 @@ def read_column(name: str, values: Any) -> Column:
     return _from_numpy(name, np.asarray(values))
 
 
+def read_numbers(name: str, values: Any) -> NDArray[np.float64] | NDArray[np.int64]:
+    """As `read_column`, for a column that must be numeric. A missing value is NaN."""
+    column = read_column(name, values)
+    if isinstance(column, np.ndarray):
+        if column is not values and column.dtype == np.int64 and MISSING_INTEGER in column:
+            return np.where(column == MISSING_INTEGER, np.nan, column)
+        return column
+    codes, labels = cast("Factor", column)[:2]
+    if wrong := [label for label in labels if not isinstance(label, int | float)]:
+        raise InputError(f"{name} must hold numbers, but has {wrong[0]!r}")
+    return np.append(np.array(labels, dtype=np.float64), np.nan)[codes]
+
+
+def read_matrix(name: str, values: Any) -> NDArray[Any]:
+    """An array with a row for each observation. One of one dimension is a single column."""
+    try:
+        is_masked = isinstance(values, np.ma.MaskedArray)
+        matrix = np.ma.filled(values.astype(float), np.nan) if is_masked else np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} is not a matrix: {error}") from None
+    if matrix.ndim not in (1, 2):
+        raise InputError(f"{name} must have one or two dimensions, but has shape {matrix.shape}")
+    return matrix if matrix.ndim == 2 else matrix[:, np.newaxis]
+
+
 def row_index(frame: Any) -> pd.Index[Any] | None:
-    """The index of a pandas frame. Other frames have none."""
-    index: pd.Index[Any] | None = frame.index if _is_pandas(frame, "DataFrame") else None
+    """The index of a pandas frame or series. Others have none."""
+    is_indexed = _is_pandas(frame, "DataFrame") or _is_pandas(frame, "Series")
+    index: pd.Index[Any] | None = frame.index if is_indexed else None
     return index
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from robbins import _core
 from robbins._arguments import instance, known_keywords, number, optional_text, text, thread_count
 from robbins._display import announce
-from robbins._frames import Column, Payload, read_column, read_frame, row_index
+from robbins._frames import Column, Payload, read_column, read_frame, read_matrix, row_index
 from robbins.errors import InputError
 from robbins.priors import Priors
 
@@ -143,14 +143,7 @@ class Model:
 
 def matrix_columns(x: Any, names: Sequence[str] | None) -> tuple[int, list[tuple[str, Column]]]:
     """The rows and the named columns of `x`. C- or Fortran-ordered float64 is not copied."""
-    try:
-        matrix = np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else np.asarray(x)
-    except ValueError as error:
-        raise InputError(f"x is not a matrix: {error}") from None
-    if matrix.ndim == 1:
-        matrix = matrix[:, np.newaxis]
-    if matrix.ndim != 2:
-        raise InputError(f"x must have one or two dimensions, but has shape {matrix.shape}")
+    matrix = read_matrix("x", x)
     if names is None:
         names = [str(name) for name in getattr(x, "columns", ())]
         names = names or [f"x{index}" for index in range(matrix.shape[1])]

@@ -63,3 +63,10 @@ pub(crate) fn counted_rows(positions: &[usize]) -> String {
         count => format!("{count} rows (first at positions {})", first.join(", ")),
     }
 }
+
+pub(crate) fn check_level(level: f64) -> Result<()> {
+    if level > 0.0 && level < 1.0 {
+        return Ok(());
+    }
+    Err(Error::Input(format!("level must lie between 0 and 1, as 0.95 does, but is {level}")))
+}

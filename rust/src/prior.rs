@@ -4,6 +4,11 @@ use std::f64::consts::{LN_2, PI, TAU};
 
 use crate::{Error, Result};
 
+/// The default prior of a scale, in standard units.
+pub(crate) const DEFAULT_SCALE: Prior = Prior::HalfStudentT { df: 3.0, scale: 1.0 };
+/// The default prior SD of each coefficient of a whitened design, in standard units.
+pub(crate) const DEFAULT_SLOPE_SD: f64 = 2.5;
+
 /// A prior for one parameter. The first three are for any real number, the rest for positive ones.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Prior {

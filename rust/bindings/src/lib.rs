@@ -8,6 +8,7 @@ mod fits;
 mod frame;
 mod model;
 mod runtime;
+mod shrink;
 mod tables;
 
 #[pymodule]
@@ -20,5 +21,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(frame::column_levels, module)?)?;
     module.add_function(wrap_pyfunction!(frame::design_matrix, module)?)?;
     module.add_function(wrap_pyfunction!(frame::formula_columns, module)?)?;
+    module.add_class::<shrink::Units>()?;
+    module.add_function(wrap_pyfunction!(shrink::bayes_risk, module)?)?;
+    module.add_function(wrap_pyfunction!(shrink::checked_prior, module)?)?;
+    module.add_function(wrap_pyfunction!(shrink::risk, module)?)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

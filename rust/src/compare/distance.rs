@@ -3,22 +3,19 @@
 use std::f64::consts::PI;
 
 use crate::diagnostics::{Mixing, quantile};
-use crate::math::{normal, student};
-use crate::posterior::approximation::Bell;
+use crate::math::bell::Bell;
+use crate::math::normal;
 
 /// More bins would see finer differences, but raise the noise floor as their square root.
 const BINS: usize = 20;
 const QUANTILES: usize = 200;
 
 /// Total variation over bins that the draws fill equally.
-pub(super) fn total_variation(Bell { centre, scale, df }: Bell, sorted: &[f64]) -> f64 {
+pub(super) fn total_variation(bell: Bell, sorted: &[f64]) -> f64 {
     let below = |bin: usize| match bin {
         0 => 0.0,
         BINS => 1.0,
-        _ => {
-            let gap = quantile(sorted, bin as f64 / BINS as f64) - centre;
-            if scale > 0.0 { student::cdf(gap / scale, df) } else { f64::from(gap >= 0.0) }
-        }
+        _ => 1.0 - bell.above(quantile(sorted, bin as f64 / BINS as f64)),
     };
     let edges: [f64; BINS + 1] = std::array::from_fn(below);
     0.5 * edges.windows(2).map(|pair| (pair[1] - pair[0] - 1.0 / BINS as f64).abs()).sum::<f64>()
@@ -43,10 +40,9 @@ impl Gauge {
     }
 
     /// The mean distance between the two quantile functions.
-    pub fn wasserstein(&self, Bell { centre, scale, df }: Bell, sorted: &[f64]) -> f64 {
+    pub fn wasserstein(&self, bell: Bell, sorted: &[f64]) -> f64 {
         let gap = |&(probability, z): &(f64, f64)| {
-            let standard = if df.is_finite() { student::quantile(probability, df) } else { z };
-            (centre + scale * standard - quantile(sorted, probability)).abs()
+            (bell.quantile(probability, z) - quantile(sorted, probability)).abs()
         };
         self.0.iter().map(gap).sum::<f64>() / QUANTILES as f64
     }

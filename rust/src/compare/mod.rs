@@ -7,8 +7,8 @@ use distance::Gauge;
 use crate::eb::EbFit;
 use crate::fb::FbFit;
 use crate::linalg::dense::quadratic_form;
+use crate::math::bell::Bell;
 use crate::posterior::Estimate;
-use crate::posterior::approximation::Bell;
 use crate::posterior::draws::{map_sorted, summarise, summarise_all};
 use crate::posterior::quantity::Quantity;
 use crate::{Error, Result};
@@ -115,8 +115,7 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
     let (lower, moments): (Vec<LowerGap>, Vec<(f64, f64)>) =
         map_sorted(&items, |(name, bells, mixing), sorted| {
             let fb = summarise(sorted, level);
-            let width =
-                |bell: Bell| intervals[0].estimate(Bell { centre: 0.0, ..bell }).upper * 2.0;
+            let width = |bell: Bell| intervals[0].reach(bell) * 2.0;
             let gap = LowerGap {
                 name: name.clone(),
                 standardised: (bells[0].centre - fb.estimate) / fb.sd,

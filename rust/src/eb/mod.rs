@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 pub use sample::SampleOptions;
 
+use crate::error::check_level;
 use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Method, Search, Statistics};
+use crate::math::bell::Bell;
 use crate::model::{Kind, Model};
 use crate::parallel::Monitor;
-use crate::posterior::approximation::{Approximation, Bell, Intervals, kappa};
+use crate::posterior::approximation::{Approximation, Intervals, kappa};
 use crate::posterior::quantity::Quantity;
-use crate::posterior::{Correction, Form, Posterior, check_level};
+use crate::posterior::{Correction, Form, Posterior};
 use crate::{Error, Note, Result};
 
 /// The settings of [`fit_eb`].
@@ -141,8 +143,7 @@ impl EbFit {
     pub fn inflation(&self, level: f64) -> Result<Vec<(String, f64)>> {
         let intervals = self.both_intervals(level)?;
         let ratio = |[before, after]: [Bell; 2]| {
-            let [before, after] = [before, after]
-                .map(|bell| intervals[0].estimate(Bell { centre: 0.0, ..bell }).upper);
+            let [before, after] = [before, after].map(|bell| intervals[0].reach(bell));
             if after == before { 1.0 } else { after / before }
         };
         Ok(self

@@ -4,6 +4,9 @@ use nalgebra::{Cholesky, DMatrix, DVector, Dyn, SymmetricEigen};
 
 use crate::{Error, Result};
 
+/// A column is collinear when others explain all but this share of its variance.
+pub(crate) const COLLINEAR: f64 = 1e-11;
+
 /// The Cholesky factorisation of `matrix`, which is called `what` if that fails.
 pub(crate) fn cholesky(matrix: DMatrix<f64>, what: &str) -> Result<Cholesky<f64, Dyn>> {
     matrix.cholesky().ok_or_else(|| Error::Numerical(format!("{what} is not positive definite")))

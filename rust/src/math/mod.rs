@@ -1,8 +1,10 @@
 //! Vectorised loops, special functions and random numbers.
 
+pub(crate) mod bell;
 pub(crate) mod elementary;
 pub(crate) mod gamma;
 pub(crate) mod gamma_ratio;
+pub(crate) mod mills;
 pub mod normal;
 pub mod random;
 pub(crate) mod root;

@@ -5,13 +5,10 @@ use nalgebra::DMatrix;
 use super::Model;
 use crate::error::quoted;
 use crate::family::Role;
-use crate::linalg::dense::{Equilibrated, collinear_sets};
+use crate::linalg::dense::{COLLINEAR, Equilibrated, collinear_sets};
 use crate::math::vector::{BLOCK, Buffer, add_gram};
 use crate::math::weighted::mean_and_sd;
 use crate::{Error, Result, parallel};
-
-/// A column is collinear when others explain all but this share of its variance.
-const COLLINEAR: f64 = 1e-11;
 
 /// The correlation matrix of centred columns.
 fn correlation(columns: &[&[f64]], weights: Option<&[f64]>) -> DMatrix<f64> {

@@ -8,12 +8,10 @@ use nalgebra::DMatrix;
 use super::{CoefficientPrior, Kind, Model, Parameter, Part, Units};
 use crate::family::Role;
 use crate::linalg::dense::{cholesky, select};
+use crate::prior::{DEFAULT_SCALE, DEFAULT_SLOPE_SD};
 use crate::{Error, Prior, Result};
 
-/// The prior SD of each coefficient of the whitened additive design.
-const ADDITIVE_SD: f64 = 2.5;
 const CURVE: Prior = Prior::Normal { mean: 0.0, sd: 1.0 };
-const SCALE: Prior = Prior::HalfStudentT { df: 3.0, scale: 1.0 };
 
 /// What is believed of one parameter.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -89,7 +87,7 @@ fn reference_belief(
             Belief::OnExp(standard(prior, name, true, Units::scaled(units.shift.exp()))?)
         }
         (_, Some(prior)) => Belief::Direct(standard(prior, name, false, *units)?),
-        (Role::Spread, None) => Belief::OnExp(SCALE),
+        (Role::Spread, None) => Belief::OnExp(DEFAULT_SCALE),
         (Role::Shape { prior, .. }, None) => Belief::Direct(prior),
     })
 }
@@ -120,7 +118,7 @@ impl JointPrior {
             let (priors, Parameter { name, units, .. }) = (&model.options.priors, &parameter);
             let scale = |prior: Option<Prior>, name: &str| {
                 prior
-                    .map_or(Ok(SCALE), |prior| standard(prior, name, true, *units))
+                    .map_or(Ok(DEFAULT_SCALE), |prior| standard(prior, name, true, *units))
                     .map(Belief::Direct)
             };
             beliefs.push(match parameter.kind {
@@ -128,7 +126,7 @@ impl JointPrior {
                 Kind::GroupScale(_) => scale(priors.tau, "tau")?,
                 Kind::SharedScale(part) => match priors.of_part(part) {
                     Some(CoefficientPrior::LearnedScale(prior)) => scale(prior, "a learned scale")?,
-                    _ => Belief::Direct(SCALE),
+                    _ => Belief::Direct(DEFAULT_SCALE),
                 },
                 Kind::Coefficient(part) => {
                     let own = priors.coefficients.get(name).copied().map(CoefficientPrior::Each);
@@ -149,7 +147,7 @@ impl JointPrior {
         let whitened: Vec<usize> =
             (0..beliefs.len()).filter(|&k| beliefs[k] == Belief::Whitened).collect();
         let columns: Vec<usize> = whitened.iter().map(|index| index - 1).collect();
-        let precision = select(&model.correlation, &columns, &columns) / ADDITIVE_SD.powi(2);
+        let precision = select(&model.correlation, &columns, &columns) / DEFAULT_SLOPE_SD.powi(2);
         Ok(Self { beliefs, whitened, precision })
     }
 

@@ -8,7 +8,8 @@ use super::Estimate;
 use super::quantity::Quantity;
 use crate::linalg::dense::quadratic_form;
 use crate::marginal::{Covariance, Local, ScaleMap};
-use crate::math::{normal, student};
+use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite, variance_slope};
+use crate::math::normal;
 use crate::model::predictor::Design;
 use crate::model::{Kind, Model};
 use crate::{Error, Result};
@@ -50,14 +51,6 @@ pub(crate) struct Approximation {
     /// The groups that are left to estimate tau, after the columns that are constant within them.
     pub spare_groups: usize,
     pub correction: Correction,
-}
-
-/// A shifted and scaled Student's t distribution; normal if `df` is infinite.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Bell {
-    pub centre: f64,
-    pub scale: f64,
-    pub df: f64,
 }
 
 /// Which anchor a row has.
@@ -132,22 +125,21 @@ impl Approximation {
 }
 
 impl Intervals<'_> {
-    pub fn estimate(&self, Bell { centre, scale, df }: Bell) -> Estimate {
-        let reach =
-            scale * if df.is_finite() { student::quantile(self.probability, df) } else { self.z };
+    pub fn estimate(&self, bell: Bell) -> Estimate {
+        let (Bell { centre, scale, .. }, reach) = (bell, self.reach(bell));
         Estimate { estimate: centre, sd: scale, lower: centre - reach, upper: centre + reach }
+    }
+
+    /// Half the width of the interval.
+    pub fn reach(&self, bell: Bell) -> f64 {
+        Bell { centre: 0.0, ..bell }.quantile(self.probability, self.z)
     }
 
     /// Satterthwaite's degrees of freedom for a function of the location's globals.
     fn degrees_of_freedom(&self, gradient: &[f64]) -> f64 {
         let (covariance, slopes) = &self.fit.location;
         let slopes: Vec<f64> = slopes.iter().map(|slope| quadratic_form(slope, gradient)).collect();
-        let noise = quadratic_form(&self.spreads, &slopes);
-        if noise > 0.0 {
-            (2.0 * quadratic_form(covariance, gradient).powi(2) / noise).max(1.0)
-        } else {
-            f64::INFINITY
-        }
+        satterthwaite(quadratic_form(covariance, gradient), quadratic_form(&self.spreads, &slopes))
     }
 
     /// The distribution of a quantity that is not a scale.
@@ -197,36 +189,31 @@ impl Intervals<'_> {
 
     pub fn anchor(&self, group: usize) -> Bell {
         let (local, units) = (&self.fit.local, self.model.location().units);
-        let variance = local.anchor_variances[group]
-            + quadratic_form(&self.corrected, local.sensitivity.column(group).as_slice());
-        let scale = units.scale * variance.max(0.0).sqrt();
+        let gradient = local.sensitivity.column(group);
+        let own = local.anchor_variances[group];
+        let variance = (own + quadratic_form(&self.corrected, gradient.as_slice())).max(0.0);
+        let df = self.anchor_freedom(group, gradient.as_slice(), [own, variance]);
         Bell {
             centre: units.to_user(local.anchors[group]),
-            scale,
-            df: self.anchor_freedom(group, scale),
+            scale: units.scale * variance.sqrt(),
+            df,
         }
     }
 
-    /// The degrees of freedom of a quantity with this anchor in it, and the SD `scale`.
-    ///
-    /// Normal quantiles cover well, and t ones are far wider than full Bayes, until tau rests on
-    /// fewer than four groups. Then Satterthwaite's rule is applied to tau's share of the variance.
-    fn anchor_freedom(&self, group: usize, scale: f64) -> f64 {
+    /// The degrees of freedom of a quantity with this anchor in it, given its gradient, its `own`
+    /// variance at fixed parameters, and its whole `variance`.
+    fn anchor_freedom(&self, group: usize, gradient: &[f64], [own, variance]: [f64; 2]) -> f64 {
         let Approximation { local, parameters, location: (covariance, slopes), .. } = self.fit;
-        let is_needed = self.fit.spare_groups < 4 && !self.spreads.is_empty();
+        let is_needed = self.fit.spare_groups < FEW_GROUPS && !self.spreads.is_empty();
         let Some(tau) = self.model.tau_index().filter(|&tau| is_needed && parameters[tau] > 0.0)
         else {
             return f64::INFINITY;
         };
-        let (variance, sensitivity) =
-            (local.anchor_variances[group], local.sensitivity.column(group));
-        let shrinkage = variance / parameters[tau].powi(2);
-        let by_log_tau = 2.0 * variance * shrinkage
-            - 4.0 * (1.0 - shrinkage) * quadratic_form(covariance, sensitivity.as_slice());
+        let shrinkage = local.anchor_variances[group] / parameters[tau].powi(2);
+        let by_log_tau = variance_slope(shrinkage, own, quadratic_form(covariance, gradient));
         let slope = by_log_tau * self.fit.map.at(self.fit.point[tau]).1 / parameters[tau]
-            + quadratic_form(&slopes[tau - covariance.nrows()], sensitivity.as_slice());
-        let total = (scale / self.model.location().units.scale).powi(2);
-        (2.0 * (total / slope).powi(2) / self.total[(tau, tau)]).max(1.0)
+            + quadratic_form(&slopes[tau - covariance.nrows()], gradient);
+        satterthwaite(variance, slope * slope * self.total[(tau, tau)])
     }
 
     /// A row's predictor, with its variance given all the parameters. Overwrites `gradient` with its
@@ -272,7 +259,7 @@ impl Intervals<'_> {
             if matches!(anchor, Anchor::Reference) { &self.total } else { &self.corrected };
         let scale = (own + quadratic_form(covariance, gradient)).max(0.0).sqrt();
         let df = match anchor {
-            Anchor::Fitted(group) => self.anchor_freedom(group, scale),
+            Anchor::Fitted(group) => self.anchor_freedom(group, gradient, [own, scale * scale]),
             Anchor::New => f64::INFINITY,
             Anchor::Reference => self.degrees_of_freedom(gradient),
         };

@@ -13,6 +13,7 @@ pub use draws::Draws;
 pub use predict::{GroupEffects, PredictOptions, PredictionKind};
 use quantity::Quantity;
 
+use crate::error::check_level;
 use crate::model::{Kind, Model};
 use crate::{Error, Result};
 
@@ -59,13 +60,6 @@ pub(crate) enum Form<'a> {
 pub struct Posterior<'a> {
     pub(crate) model: &'a Model,
     pub(crate) form: Form<'a>,
-}
-
-pub(crate) fn check_level(level: f64) -> Result<()> {
-    if level > 0.0 && level < 1.0 {
-        return Ok(());
-    }
-    Err(Error::Input(format!("level must lie between 0 and 1, as 0.95 does, but is {level}")))
 }
 
 impl Model {

@@ -4,8 +4,9 @@ use std::str::FromStr;
 
 use super::approximation::{Anchor, Intervals};
 use super::draws::{Draws, row_draws, summarise};
-use super::{Estimate, Form, Posterior, check_level};
+use super::{Estimate, Form, Posterior};
 use crate::diagnostics::Sorter;
+use crate::error::check_level;
 use crate::family::{Link, Size};
 use crate::frame::Frame;
 use crate::math::random::Random;

@@ -33,6 +33,9 @@ pub(super) fn check_for_fit(units: &Units, least: usize, monitor: &Monitor) -> R
     if left_out.is_empty() {
         return Ok(Vec::new());
     }
-    let text = format!("the prior's fit leaves out {}, which are exact or carry no information", counted_rows(&left_out));
+    let text = format!(
+        "the prior's fit leaves out {}, which are exact or carry no information",
+        counted_rows(&left_out)
+    );
     Ok([NoteKind::Remark.note(text)].into_iter().chain(units.missing_note(monitor)?).collect())
 }

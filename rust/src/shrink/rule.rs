@@ -43,7 +43,9 @@ pub(super) trait Rule: Sync {
 
     /// The lower and the upper ends of each unit's central interval.
     fn interval(&self, units: &Units, level: f64, monitor: &Monitor) -> Result<[Vec<f64>; 2]> {
-        let end = |probability| fill(units, monitor, |piece, out| self.quantiles(piece, probability, out));
+        let end = |probability| {
+            fill(units, monitor, |piece, out| self.quantiles(piece, probability, out))
+        };
         Ok([end(0.5 - 0.5 * level)?, end(0.5 + 0.5 * level)?])
     }
 
@@ -62,7 +64,11 @@ pub(super) trait Rule: Sync {
 }
 
 /// One number for each unit, which `work` writes a piece at a time.
-pub(super) fn fill(units: &Units, monitor: &Monitor, work: impl Fn(Piece, &mut [f64]) + Sync) -> Result<Vec<f64>> {
+pub(super) fn fill(
+    units: &Units,
+    monitor: &Monitor,
+    work: impl Fn(Piece, &mut [f64]) + Sync,
+) -> Result<Vec<f64>> {
     let mut values = vec![0.0; units.count()];
     units.zip_map(values.chunks_mut(PIECE), monitor, work)?;
     Ok(values)

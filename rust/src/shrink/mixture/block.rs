@@ -1,7 +1,7 @@
 //! The likelihood of a block of units under normal components, in loops that vectorise.
 
-use super::mills::{ROOT_TAU, exp_or_zero, log_kernel};
 use crate::math::elementary::{exp, ln};
+use crate::math::mills::{ROOT_TAU, exp_or_zero, log_kernel};
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{BLOCK, sum};
 use crate::shrink::estimates::is_informative;

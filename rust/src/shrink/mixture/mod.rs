@@ -4,7 +4,6 @@ mod binned;
 pub(super) mod bins;
 mod block;
 pub(super) mod grid;
-pub(super) mod mills;
 pub(super) mod posterior;
 mod step;
 #[cfg(test)]

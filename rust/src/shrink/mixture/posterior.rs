@@ -1,7 +1,7 @@
 //! Posteriors under a prior that is a mixture of normals and point masses.
 
 use super::block::{Block, Component};
-use super::mills::{ROOT_TAU, exp_or_zero, log_kernel, mills};
+use crate::math::mills::{ROOT_TAU, exp_or_zero, log_kernel, mills};
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::BLOCK;
 use crate::math::{normal, root};

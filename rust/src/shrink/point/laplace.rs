@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::search::{self, Slab};
 use crate::math::elementary::ln;
+use crate::math::mills::{ROOT_TAU, exp_or_zero, log_kernel, mills};
 use crate::math::{normal, root};
 use crate::shrink::estimates::{self, is_informative};
 use crate::shrink::mixture::finish;
-use crate::shrink::mixture::mills::{ROOT_TAU, exp_or_zero, log_kernel, mills};
 use crate::shrink::mixture::posterior::is_exact;
 use crate::shrink::rule::{Rule, Summaries};
 use crate::shrink::units::Piece;

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::search::{self, Slab};
 use crate::math::elementary::ln;
+use crate::math::mills::log_kernel;
 use crate::shrink::mixture::finish;
-use crate::shrink::mixture::mills::log_kernel;
 use crate::shrink::mixture::posterior::{Mixture, rule_by_mixture};
 use crate::shrink::rule::{Rule, Summaries};
 use crate::shrink::units::Piece;

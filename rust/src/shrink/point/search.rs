@@ -6,6 +6,7 @@
 use nalgebra::{DMatrix, DVector};
 
 use crate::math::elementary::{exp, ln};
+use crate::math::mills::log_kernel;
 use crate::math::root;
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{BLOCK, dot};
@@ -13,7 +14,7 @@ use crate::optim::{Objective, Quadratic, maximise};
 use crate::shrink::Units;
 use crate::shrink::estimates::{check_for_fit, is_informative};
 use crate::shrink::mixture::bins::{Bins, Extent, Keep};
-use crate::shrink::mixture::{grid, mills::log_kernel};
+use crate::shrink::mixture::grid;
 use crate::{Monitor, Note, NoteKind, Result};
 
 /// A family of symmetric distributions with a scale.

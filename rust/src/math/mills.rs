@@ -2,7 +2,7 @@
 
 use crate::math::elementary::{exp, polynomial};
 
-pub(in crate::shrink) const ROOT_TAU: f64 = 2.506_628_274_631_000_7;
+pub(crate) const ROOT_TAU: f64 = 2.506_628_274_631_000_7;
 
 /// Interpolates (x + 5) times the ratio at 24 Chebyshev nodes of (x - 5) / (x + 5), which is the
 /// change of variable of Shepherd and Laframboise (1981).
@@ -35,20 +35,20 @@ const SERIES: [f64; 24] = [
 
 /// P(Z > x) over the standard normal density at x, for finite x from 0 up.
 #[inline(always)]
-pub(in crate::shrink) fn mills(x: f64) -> f64 {
+pub(crate) fn mills(x: f64) -> f64 {
     let inverse = 1.0 / (x + 5.0);
     polynomial(&SERIES, (x - 5.0) * inverse) * inverse
 }
 
 /// e^x, or 0 where that is so small that products with it would be subnormal, which is slow.
 #[inline(always)]
-pub(in crate::shrink) fn exp_or_zero(x: f64) -> f64 {
+pub(crate) fn exp_or_zero(x: f64) -> f64 {
     exp(x.max(-650.0)) * if x > -650.0 { 1.0 } else { 0.0 }
 }
 
 /// -z^2 / 2, kept so far from overflow that a sum over all units is finite.
 #[inline(always)]
-pub(in crate::shrink) fn log_kernel(z: f64) -> f64 {
+pub(crate) fn log_kernel(z: f64) -> f64 {
     (-0.5 * z * z).max(-1e290)
 }
 
