@@ -30,7 +30,9 @@ def test_the_default_fit_equals_fit_eb(n, columns):
         expected = eb.predict(kind="link", level=level)
         assert_allclose(fit.to_frame(level)[expected.columns], expected, atol=1e-3)
     assert fit.prior.sd == pytest.approx(eb.scales().estimate.item(), rel=1e-3)
-    assert fit.loglik == pytest.approx(eb.log_marginal, abs=1e-3)
+    # `log_marginal` integrates the slopes out, while `loglik` is taken at the fitted prior.
+    centers, tau = eb.predict(groups="zero").estimate, eb.scales().estimate.item()
+    assert fit.loglik == pytest.approx(stats.norm.logpdf(x, centers, np.hypot(se, tau)).sum())
 
 
 @pytest.mark.parametrize("method", ["ml", "reml"])

@@ -14,22 +14,31 @@ const MOST_BINS: usize = 1 << 15;
 pub(in crate::shrink) struct Extent {
     pub count: f64,
     pub least_se: f64,
+    /// Near the most precise unit. Bins and atoms are laid out from it, so they move with the data.
+    pub origin: f64,
     /// The largest x^2 - se^2, or 0: no wider normal prior raises any unit's likelihood.
     pub excess: f64,
 }
 
 impl Extent {
     pub fn new(units: &Units, monitor: &Monitor) -> Result<Self> {
-        let empty = Self { count: 0.0, least_se: f64::INFINITY, excess: 0.0 };
+        let empty = Self { count: 0.0, least_se: f64::INFINITY, origin: 0.0, excess: 0.0 };
         let join = |left: Self, right: Self| Self {
             count: left.count + right.count,
             least_se: if right.least_se < left.least_se { right.least_se } else { left.least_se },
+            origin: if right.least_se < left.least_se { right.origin } else { left.origin },
             excess: if right.excess > left.excess { right.excess } else { left.excess },
         };
         let pieces = units.map(monitor, |piece| {
             let rows = piece.rows().filter(|&(x, se)| is_informative(x, se));
-            rows.map(|(x, se)| Self { count: 1.0, least_se: se, excess: x * x - se * se })
-                .fold(empty, join)
+            // The offset keeps that unit off the edge of a bin, where rounding would decide its side.
+            rows.map(|(x, se)| Self {
+                count: 1.0,
+                least_se: se,
+                origin: x - 0.3719 * se,
+                excess: x * x - se * se,
+            })
+            .fold(empty, join)
         })?;
         Ok(pieces.into_iter().fold(empty, join))
     }
@@ -78,11 +87,12 @@ fn classify(x: f64, se: f64, least_se: f64, keep: Keep) -> ((i64, i64), f64) {
 
 impl Bins {
     pub fn new(units: &Units, extent: Extent, keep: Keep, monitor: &Monitor) -> Result<Self> {
+        let origin = if keep == Keep::Location { extent.origin } else { 0.0 };
         let pieces = units.map(monitor, |piece| {
             let mut totals =
                 Totals::with_capacity_and_hasher(piece.observed.len() / 3, Default::default());
             for (x, se) in piece.rows().filter(|&(x, se)| is_informative(x, se)) {
-                let (key, statistic) = classify(x, se, extent.least_se, keep);
+                let (key, statistic) = classify(x - origin, se, extent.least_se, keep);
                 add(&mut totals, key, [1.0, statistic, se]);
             }
             totals
@@ -105,7 +115,7 @@ impl Bins {
         let mut bins = Self::default();
         for (_, [count, statistic, se]) in sorted {
             let (mean, se) = (statistic / count, se / count);
-            bins.x.push(if keep == Keep::Location { mean } else { mean.sqrt() * se });
+            bins.x.push(if keep == Keep::Location { origin + mean } else { mean.sqrt() * se });
             bins.se.push(se);
             bins.count.push(count);
         }

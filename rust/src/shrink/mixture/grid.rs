@@ -51,7 +51,7 @@ pub(super) fn atoms(bins: &Bins, extent: Extent) -> (Vec<f64>, Option<Note>) {
     let mut cells = BTreeMap::<(i32, u64), f64>::new();
     for ((x, se), count) in bins.x.iter().zip(&bins.se).zip(&bins.count) {
         let level = ((se / extent.least_se).log2() + 1e-9) as i32;
-        let place = (x / extent.least_se / 2f64.powi(level)).floor();
+        let place = ((x - extent.origin) / extent.least_se / 2f64.powi(level)).floor();
         *cells.entry((level, place.to_bits())).or_default() += count;
     }
     let mut halvings = 3;
@@ -64,8 +64,9 @@ pub(super) fn atoms(bins: &Bins, extent: Extent) -> (Vec<f64>, Option<Note>) {
                 (((place - 1.0) * density).floor(), ((place + 2.0) * density).ceil());
             let spacing = 2f64.powi(level - halvings - crowding);
             grid.extend(
-                (0..=(last - first) as u32)
-                    .map(|step| (first + f64::from(step)) * spacing * extent.least_se),
+                (0..=(last - first) as u32).map(|step| {
+                    extent.origin + (first + f64::from(step)) * spacing * extent.least_se
+                }),
             );
         }
         let grid = sorted(grid.into_iter().map(|atom| atom.clamp(-1e151, 1e151)).collect());
