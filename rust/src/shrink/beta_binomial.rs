@@ -153,8 +153,8 @@ impl Counts {
     }
 }
 
-/// A unit's posterior mean, 1 less that, and 1 over the sum of its two shapes. To first order the
-/// variance is the plug-in one plus what `covariance` passes on to the mean.
+/// A unit's posterior mean, 1 less that, and 1 over the sum of its two shapes, which is raised by
+/// the variance that `covariance` passes on to the mean of the logit.
 #[inline(always)]
 fn posterior(
     [alpha, beta]: [f64; 2],
@@ -165,9 +165,11 @@ fn posterior(
     let (successes, trials) = known(successes, trials);
     let inverse = 1.0 / (alpha + beta + trials);
     let (mean, rest) = ((alpha + successes) * inverse, (beta + (trials - successes)) * inverse);
-    let (up, down) = (rest * alpha * inverse, mean * beta * inverse);
+    let scale = inverse / (mean * rest);
+    let up = alpha * conjugate::digamma_slope(scale * rest);
+    let down = beta * conjugate::digamma_slope(scale * mean);
     let slopes = [(up * alpha + down * beta) * (1.0 / (alpha + beta)), up - down];
-    [mean, rest, inverse + conjugate::propagate(covariance, slopes) / (mean * rest)]
+    [mean, rest, inverse + conjugate::propagate(covariance, slopes) * mean * rest]
 }
 
 #[apply(vectorised)]

@@ -47,6 +47,15 @@ pub(super) fn propagate([[first, cross], [_, second]]: Covariance, slopes: [f64;
     slopes[0] * (first * slopes[0] + 2.0 * cross * slopes[1]) + second * slopes[1] * slopes[1]
 }
 
+/// The slope of digamma(x), the mean logarithm of a gamma variable, to second order in 1 / x.
+///
+/// With the first order alone, which propagates to the mean itself, 95% intervals for rare events
+/// with a wide spread cover only 0.87: the lower tail at a count of 0 depends strongly on the shape.
+#[inline(always)]
+pub(super) fn digamma_slope(inverse: f64) -> f64 {
+    inverse * (1.0 + 0.5 * inverse)
+}
+
 pub(super) fn is_covariance([[first, cross], [mirror, second]]: Covariance) -> bool {
     let is_variance = |value| (0.0..ENDLESS).contains(&value);
     is_variance(first) && is_variance(second) && cross == mirror && cross * cross <= first * second
@@ -162,10 +171,14 @@ pub(super) fn estimate(
             });
         }
     }
-    let covariance = (method == CountMethod::Marginal).then(|| covariance(&top)).transpose()?;
-    let warning =
-        || NoteKind::Convergence.note("the search for the prior stopped short of a maximum");
-    let notes = (!top.converged).then(warning).into_iter().collect();
+    let found = covariance(&top);
+    // With billions of trials rounding can stop the search, but within a tenth of a standard error.
+    let gradient = [0, 1].map(|axis| top.quadratic.gradient[axis]);
+    let is_near = found.as_ref().is_ok_and(|&covariance| propagate(covariance, gradient) < 1e-2);
+    let warning = "the search for the prior stopped short of a maximum";
+    let notes =
+        if top.converged || is_near { vec![] } else { vec![NoteKind::Convergence.note(warning)] };
+    let covariance = (method == CountMethod::Marginal).then_some(found).transpose()?;
     Ok(Estimate { location, precision: Some(precision), covariance, loglik, notes })
 }
 

@@ -60,8 +60,7 @@ fn beta_intervals_cover() {
                 ]
             };
             let share = coverage(count, draw, beta_binomial);
-            println!("COVER {share:.3} beta {count} {spread} {mean} {trials}");
-            //assert!(share >= 0.9, "{count} {spread} {mean} {trials}: {share}");
+            assert!(share >= 0.9, "{count} {spread} {mean} {trials}: {share}");
         }
     }
 }
@@ -78,8 +77,7 @@ fn gamma_intervals_cover() {
                 [truth, generator.sample(Poisson::new(truth * exposure).unwrap()), exposure]
             };
             let share = coverage(count, draw, gamma_poisson);
-            println!("COVER {share:.3} gamma {count} {spread} {mean}");
-            //assert!(share >= 0.9, "{count} {spread} {mean}: {share}");
+            assert!(share >= 0.9, "{count} {spread} {mean}: {share}");
         }
     }
 }
@@ -203,8 +201,7 @@ fn robbins_rules_on_thyrions_claims() {
 
     let fit = robbins(&claims, RobbinsMethod::Monotone, &monitor).unwrap();
     fit.prior.validate().unwrap();
-    println!("GAP {:?} {} {}", fit.gap, fit.units.loglik, fit.prior.grid.len());
-    assert!(fit.gap.unwrap() < 0.01 && fit.units.loglik > -5340.8);
+    assert!(fit.gap.unwrap() < 1e-3 && fit.units.loglik > -5340.704);
     let means = fit.prior.shrink(&new, &monitor).unwrap().mean;
     assert!(means.is_sorted() && (means[0] - 0.168).abs() < 0.002);
 }

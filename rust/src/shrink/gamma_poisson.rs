@@ -161,8 +161,8 @@ fn expand(
     }
 }
 
-/// A unit's posterior mean and 1 over its shape. The variance is the plug-in one plus what
-/// `covariance` passes on to the mean.
+/// A unit's posterior mean and 1 over its shape, to which is added the variance that `covariance`
+/// passes on to the mean of the log rate.
 #[inline(always)]
 fn posterior(
     (shape, rate): (f64, f64),
@@ -172,7 +172,8 @@ fn posterior(
 ) -> [f64; 2] {
     let (count, exposure) = known(count, exposure);
     let (per_count, per_exposure) = (1.0 / (shape + count), 1.0 / (rate + exposure));
-    let slopes = [rate * per_exposure, shape * per_count - rate * per_exposure];
+    let slopes =
+        [rate * per_exposure, shape * conjugate::digamma_slope(per_count) - rate * per_exposure];
     [(shape + count) * per_exposure, per_count + conjugate::propagate(covariance, slopes)]
 }
 

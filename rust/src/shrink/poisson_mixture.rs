@@ -3,20 +3,21 @@
 //! The square root of a count has an SD near 1/2 at any rate, so the grid is even on that scale and
 //! a count bears only on the atoms nearby.
 
+use crate::math::simd::{apply, vectorised};
 use crate::math::vector::dot;
 use crate::{Monitor, Result};
 
 /// The grid's step on the square-root scale.
 const STEP: f64 = 0.1;
-/// Up to this square root the grid is complete. Beyond it, counts within a step are pooled, and
-/// there are atoms only where there are counts.
+/// Up to this square root the grid is complete. Beyond it, counts are pooled in bins of width
+/// [`BIN`], and there are atoms only where there are counts.
 const COMPLETE: f64 = 10.0;
+const BIN: f64 = 0.25;
 /// In the fit, a count bears on atoms within this distance on the square-root scale.
 const WINDOW: f64 = 4.0;
-/// The search ends once the log-likelihood is within this of its maximum on the grid,
-const TOLERANCE: f64 = 1e-3;
-/// or after about this many multiplications.
-const BUDGET: usize = 30_000_000;
+/// The search ends once the log-likelihood is within this of its maximum on the grid.
+const TOLERANCE: f64 = 1e-4;
+const MOST_ITERATIONS: usize = 100;
 
 /// The log-likelihood of `rate` for `count`, less its maximum over rates.
 pub(super) fn ln_relative(count: f64, rate: f64) -> f64 {
@@ -34,71 +35,93 @@ struct Row {
     likelihoods: Vec<f64>,
 }
 
-struct Problem {
-    rows: Vec<Row>,
-    total: f64,
-}
+/// The lower triangle of a symmetric matrix: each row from its first nonzero entry to the diagonal.
+struct Skyline(Vec<Vec<f64>>);
 
-/// One step of EM.
-struct Step {
-    next: Vec<f64>,
-    /// At the weights before the step, up to a constant.
-    loglik: f64,
-    /// Lindsay's bound on how much higher `loglik` could be.
-    gap: f64,
-}
-
-impl Problem {
-    fn step(&self, weights: &[f64]) -> Step {
-        let (mut slopes, mut loglik) = (vec![0.0; weights.len()], 0.0);
-        for row in &self.rows {
-            let density = dot(&row.likelihoods, &weights[row.first..]);
-            loglik += row.frequency * libm::log(density);
-            let pull = row.frequency / density;
-            let pairs = slopes[row.first..].iter_mut().zip(&row.likelihoods);
-            pairs.for_each(|(slope, likelihood)| *slope += pull * likelihood);
-        }
-        let gap = slopes.iter().copied().fold(self.total, f64::max) - self.total;
-        // The floor keeps out subnormal numbers, which are slow, and lets an atom come back.
-        let next = slopes
-            .iter()
-            .zip(weights)
-            .map(|(slope, weight)| (weight * slope / self.total).max(1e-30));
-        Step { next: next.collect(), loglik, gap }
-    }
-
-    /// Two steps of EM and a leap along them, if it gains: SQUAREM (Varadhan and Roland 2008).
-    fn leap(&self, weights: &[f64], first: &[f64]) -> Vec<f64> {
-        let second = self.step(first);
-        let paths = || {
-            weights
-                .iter()
-                .zip(first)
-                .zip(&second.next)
-                .map(|((zero, one), two)| (zero, one - zero, two - 2.0 * one + zero, two))
-        };
-        let pace: f64 = paths().map(|path| path.1 * path.1).sum();
-        let turn: f64 = paths().map(|path| path.2 * path.2).sum();
-        let mut length = (pace / turn).sqrt().min(1e6);
-        while length > 1.0 {
-            let reach = paths().map(|(zero, pace, turn, two)| {
-                (zero + length * (2.0 * pace + length * turn)).max(0.1 * two)
-            });
-            let mut trial: Vec<f64> = reach.collect();
-            normalise(&mut trial);
-            let settled = self.step(&self.step(&trial).next);
-            if settled.loglik >= second.loglik {
-                return settled.next;
+impl Skyline {
+    /// Overwrites `vector` with the solution, by Cholesky's method, which keeps the outline.
+    fn solve(mut self, vector: &mut [f64]) {
+        for index in 0..vector.len() {
+            let (earlier, later) = self.0.split_at_mut(index);
+            let row = &mut later[0];
+            let last = row.len() - 1;
+            for (at, other) in earlier[index - last..].iter().enumerate() {
+                let (pivot, shared) = (other.len() - 1, at.min(other.len() - 1));
+                row[at] =
+                    (row[at] - dot(&row[at - shared..at], &other[pivot - shared..])) / other[pivot];
             }
-            length /= 4.0;
+            row[last] = (row[last] - dot(&row[..last], row)).max(1e-14 * row[last]).sqrt();
+            vector[index] =
+                (vector[index] - dot(&row[..last], &vector[index - last..])) / row[last];
         }
-        second.next
+        for (index, row) in self.0.iter().enumerate().rev() {
+            let last = row.len() - 1;
+            vector[index] /= row[last];
+            add_scaled(-vector[index], row, &mut vector[index - last..index]);
+        }
     }
 }
 
-fn normalise(weights: &mut [f64]) {
-    let total: f64 = weights.iter().sum();
-    weights.iter_mut().for_each(|weight| *weight /= total);
+#[apply(vectorised)]
+fn add_scaled(factor: f64, values: &[f64], sums: &mut [f64]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum += factor * value;
+    }
+}
+
+/// The log-likelihood's gradient in the weights, and minus its Hessian.
+fn derivatives(rows: &[Row], weights: &[f64]) -> (Vec<f64>, Skyline) {
+    let (mut slopes, mut curvature) = (vec![0.0; weights.len()], vec![Vec::new(); weights.len()]);
+    for row in rows {
+        let density = dot(&row.likelihoods, &weights[row.first..]);
+        let pull = row.frequency / density;
+        add_scaled(pull, &row.likelihoods, &mut slopes[row.first..]);
+        for (at, (likelihood, line)) in
+            row.likelihoods.iter().zip(&mut curvature[row.first..]).enumerate()
+        {
+            // Rows ascend, so the first to reach a line reaches furthest to the left.
+            line.resize(line.len().max(at + 1), 0.0);
+            let start = line.len() - (at + 1);
+            add_scaled(pull * likelihood / density, &row.likelihoods, &mut line[start..]);
+        }
+    }
+    curvature.iter_mut().filter(|line| line.is_empty()).for_each(|line| line.push(0.0));
+    (slopes, Skyline(curvature))
+}
+
+/// Maximises loglik - `total` sum(weights) over positive weights, whose sum is then 1, by a
+/// primal-dual interior-point method. Returns them with Lindsay's bound on the shortfall.
+fn maximise(rows: &[Row], atoms: usize, total: f64, monitor: &Monitor) -> Result<(Vec<f64>, f64)> {
+    let (mut weights, mut slacks) = (vec![1.0 / atoms as f64; atoms], vec![total; atoms]);
+    let mut iterations = 0;
+    loop {
+        monitor.check()?;
+        let (slopes, mut curvature) = derivatives(rows, &weights);
+        let gap = slopes.iter().copied().fold(0.0, f64::max) * weights.iter().sum::<f64>() - total;
+        if gap < TOLERANCE || iterations == MOST_ITERATIONS {
+            return Ok((weights, gap.max(0.0)));
+        }
+        iterations += 1;
+        let barrier = (0.2 * dot(&weights, &slacks)).max(0.1 * TOLERANCE) / atoms as f64;
+        let mut step: Vec<f64> =
+            (0..atoms).map(|at| slopes[at] - total + barrier / weights[at]).collect();
+        for (at, line) in curvature.0.iter_mut().enumerate() {
+            let diagonal = line.len() - 1;
+            line[diagonal] += slacks[at] / weights[at];
+        }
+        curvature.solve(&mut step);
+        let slack_step: Vec<f64> = (0..atoms)
+            .map(|at| (barrier - slacks[at] * step[at]) / weights[at] - slacks[at])
+            .collect();
+        advance(&mut weights, &step);
+        advance(&mut slacks, &slack_step);
+    }
+}
+
+/// Takes as much of `step` as leaves every value a twentieth of what it is.
+fn advance(values: &mut [f64], step: &[f64]) {
+    let falls = values.iter().zip(step).map(|(value, change)| -change / (0.95 * value));
+    add_scaled(falls.fold(1.0, f64::max).recip(), step, values);
 }
 
 /// The mean count and the total frequency of `cells`.
@@ -111,7 +134,7 @@ fn pool(cells: &[(f64, f64)]) -> (f64, f64) {
 /// higher the log-likelihood of the pooled counts could be on the grid.
 pub(super) fn fit(cells: &[(f64, f64)], monitor: &Monitor) -> Result<(Vec<f64>, Vec<f64>, f64)> {
     let (mean, total) = pool(cells);
-    let bin = |cell: &(f64, f64)| (cell.0.sqrt() / STEP).floor();
+    let bin = |cell: &(f64, f64)| (cell.0.sqrt() / BIN).floor();
     let is_pooled =
         |low: &(f64, f64), high: &(f64, f64)| low.0.sqrt() > COMPLETE && bin(low) == bin(high);
     let cells: Vec<(f64, f64)> = cells.chunk_by(is_pooled).map(pool).collect();
@@ -128,20 +151,9 @@ pub(super) fn fit(cells: &[(f64, f64)], monitor: &Monitor) -> Result<(Vec<f64>, 
         let likelihoods = atoms[first..end].iter().map(|&atom| libm::exp(ln_relative(count, atom)));
         Row { frequency, first, likelihoods: likelihoods.collect() }
     });
-    let problem = Problem { rows: rows.collect(), total };
-    let work: usize = problem.rows.iter().map(|row| row.likelihoods.len() + 50).sum();
-    let mut weights = vec![1.0 / atoms.len() as f64; atoms.len()];
-    let mut step = problem.step(&weights);
-    for _ in 0..(BUDGET / (4 * work)).max(20) {
-        monitor.check()?;
-        if step.gap < TOLERANCE {
-            break;
-        }
-        weights = problem.leap(&weights, &step.next);
-        step = problem.step(&weights);
-    }
-    let kept = atoms.into_iter().zip(weights).filter(|&(_, weight)| weight * total > 1e-8);
-    let (atoms, mut weights): (Vec<f64>, Vec<f64>) = kept.unzip();
-    normalise(&mut weights);
-    Ok((atoms, weights, step.gap))
+    let (weights, gap) = maximise(&rows.collect::<Vec<_>>(), atoms.len(), total, monitor)?;
+    let kept = atoms.into_iter().zip(weights).filter(|&(_, weight)| weight * total > TOLERANCE);
+    let (atoms, weights): (Vec<f64>, Vec<f64>) = kept.unzip();
+    let sum: f64 = weights.iter().sum();
+    Ok((atoms, weights.iter().map(|weight| weight / sum).collect(), gap))
 }

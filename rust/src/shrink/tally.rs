@@ -12,6 +12,14 @@ pub(super) fn is_not_count(value: f64) -> bool {
     (value < 0.0) | (value > LARGEST) | (value.floor() < value)
 }
 
+/// The nearest whole number, or a huge one if `value` is huge, negative or NaN. Adding 2^52 leaves
+/// it in the low bits, which is quicker than a saturating cast.
+#[inline(always)]
+fn position(value: f64) -> usize {
+    let offset = 0.5 * LARGEST;
+    usize::try_from((value + offset).to_bits().wrapping_sub(offset.to_bits())).unwrap_or(usize::MAX)
+}
+
 /// How often each positive count occurs.
 #[derive(Debug, Default)]
 pub(super) struct Tally {
@@ -29,10 +37,15 @@ impl Tally {
 
     #[inline(always)]
     pub fn add(&mut self, count: f64) {
-        match self.small.get_mut(count as u32 as usize) {
+        match self.small.get_mut(position(count)) {
             Some(frequency) => *frequency += 1,
-            None => self.large.push(count),
+            None => self.add_large(count),
         }
+    }
+
+    #[cold]
+    fn add_large(&mut self, count: f64) {
+        self.large.push(count);
     }
 
     /// The same, without the unused end of the table.
@@ -83,7 +96,7 @@ pub(super) fn remembered<T: Copy>(function: impl Fn(f64) -> T) -> impl FnMut(f64
     const WHOLE: usize = 1024;
     let mut known: Vec<Option<(f64, T)>> = Vec::new();
     move |argument| {
-        let slot = (argument as u32 as usize).min(WHOLE);
+        let slot = position(argument).min(WHOLE);
         if let Some(Some((_, value))) =
             known.get(slot).map(|entry| entry.filter(|entry| entry.0 == argument))
         {
