@@ -9,7 +9,7 @@ const LARGEST: f64 = 9_007_199_254_740_992.0;
 /// Whether `value` is neither a count nor missing.
 #[inline(always)]
 pub(super) fn is_not_count(value: f64) -> bool {
-    (value < 0.0) | (value > LARGEST) | (value.floor() < value)
+    (value < 0.0) | (value.floor().min(LARGEST) < value)
 }
 
 /// The nearest whole number, or a huge one if `value` is huge, negative or NaN. Adding 2^52 leaves
