@@ -111,3 +111,14 @@ def poisson_case(rng, n, spread):
 def test_default_intervals_cover_and_never_collapse(case, spread, n, runs):
     rng = np.random.default_rng(4)
     assert np.mean([coverage(*case(rng, n, spread)) for _ in range(runs)]) >= 0.90
+
+
+@pytest.mark.parametrize("tau", [0, 0.05, 1, 30])
+@pytest.mark.parametrize("spread", [0, 2])
+def test_the_shorter_search_for_many_units_equals_fit_eb(tau, spread):
+    rng = np.random.default_rng(3)
+    se = rng.lognormal(0, spread, 60_001)
+    x = rng.normal(0, np.hypot(se, tau))
+    fit, eb = shrink.normal(x, se), rb.fit_eb(as_model(x, se, None))
+    assert fit.prior.sd == pytest.approx(eb.scales().estimate.item(), rel=1e-4)
+    assert_allclose(fit.sd, eb.groups().sd, rtol=1e-3)

@@ -6,6 +6,7 @@ pub(crate) mod gamma;
 pub(crate) mod gamma_ratio;
 pub(crate) mod mills;
 pub mod normal;
+pub(crate) mod pages;
 pub mod random;
 pub(crate) mod root;
 pub(crate) mod simd;

@@ -15,12 +15,42 @@ use crate::math::simd::{apply, vectorised};
 use crate::math::vector::sum;
 use crate::{Monitor, Result};
 
-pub(super) trait BellRule: Sync {
+/// For each unit of a piece: its posterior mean and SD, and the residual and the variance of x
+/// under the prior.
+pub(super) struct Moments<'a> {
+    pub mean: &'a mut [f64],
+    pub sd: &'a mut [f64],
+    pub residual: &'a mut [f64],
+    pub variance: &'a mut [f64],
+}
+
+/// [`BellRule::moments`], a unit at a time.
+pub(super) fn moments_by_unit(
+    rule: &impl BellRule,
+    piece: Piece,
+    out: Moments,
+) -> Option<Vec<f64>> {
+    let freedom = |(row, (x, se)): (usize, (f64, f64))| {
+        let (bell, [mean, variance]) = rule.posterior(&piece, row);
+        (out.mean[row], out.sd[row]) = (bell.centre, bell.scale);
+        (out.residual[row], out.variance[row]) = (x - mean, variance + se * se);
+        bell.df
+    };
+    let freedoms: Vec<f64> = piece.rows().enumerate().map(freedom).collect();
+    freedoms.iter().any(|df| df.is_finite()).then_some(freedoms)
+}
+
+pub(super) trait BellRule: Sync + Sized {
     /// As [`Rule::validate`].
     fn validate_parameters(&self) -> Result<()>;
 
     /// The posterior of the unit at `row` of the piece, with its prior mean and variance.
     fn posterior(&self, piece: &Piece, row: usize) -> (Bell, [f64; 2]);
+
+    /// Fills `out`. Returns each unit's degrees of freedom, unless every bell is normal.
+    fn moments(&self, piece: Piece, out: Moments) -> Option<Vec<f64>> {
+        moments_by_unit(self, piece, out)
+    }
 
     /// Any checks besides those on all estimates.
     fn check_more(&self, _units: &Units, _monitor: &Monitor) -> Result<()> {
@@ -51,11 +81,13 @@ fn normal_sign_rates(means: &[f64], sds: &[f64], out: &mut [f64]) {
     }
 }
 
-/// Replaces each residual by its normal log density.
+/// Replaces each informative unit's residual by its normal log density, and any other's by 0.
 #[apply(vectorised)]
-fn log_densities(residuals: &mut [f64], variances: &[f64]) {
-    for (residual, variance) in residuals.iter_mut().zip(variances) {
-        *residual = -0.5 * (*residual * *residual / variance + ln(TAU * variance));
+fn log_densities(piece: Piece, residuals: &mut [f64], variances: &[f64]) {
+    let rows = piece.observed.iter().zip(piece.size);
+    for ((&x, &se), (residual, variance)) in rows.zip(residuals.iter_mut().zip(variances)) {
+        let value = -0.5 * (*residual * *residual / variance + ln(TAU * variance));
+        *residual = if estimates::is_informative(x, se) { value } else { 0.0 };
     }
 }
 
@@ -74,29 +106,19 @@ impl<T: BellRule> Rule for T {
     }
 
     fn summarise(&self, piece: Piece, out: Summaries) -> f64 {
-        // Each step has its own loop, so that one unit's slow operations overlap the next one's.
-        let (mut residuals, mut variances) =
-            (Vec::with_capacity(out.mean.len()), Vec::with_capacity(out.mean.len()));
-        for (row, (x, se)) in piece.rows().enumerate() {
-            let (bell, [mean, variance]) = self.posterior(&piece, row);
-            (out.mean[row], out.sd[row], out.lfsr[row]) = (bell.centre, bell.scale, bell.df);
-            if estimates::is_informative(x, se) {
-                residuals.push(x - mean);
-                variances.push(variance + se * se);
-            }
+        // `lfsr` holds the variances until it is needed.
+        let mut residual = vec![0.0; out.mean.len()];
+        let moments =
+            Moments { mean: out.mean, sd: out.sd, residual: &mut residual, variance: out.lfsr };
+        let freedoms = self.moments(piece, moments);
+        log_densities(piece, &mut residual, out.lfsr);
+        normal_sign_rates(out.mean, out.sd, out.lfsr);
+        for (row, df) in freedoms.into_iter().flatten().enumerate().filter(|(_, df)| df.is_finite())
+        {
+            out.lfsr[row] =
+                Bell { centre: -out.mean[row].abs(), scale: out.sd[row], df }.above(0.0);
         }
-        let is_normal = out.lfsr.iter().fold(true, |all, df| all & df.is_infinite());
-        if is_normal {
-            normal_sign_rates(out.mean, out.sd, out.lfsr);
-        } else {
-            for ((mean, &scale), df) in out.mean.iter().zip(&*out.sd).zip(out.lfsr) {
-                *df = Bell { centre: -mean.abs(), scale, df: *df }
-                    .above(0.0)
-                    .max(f64::from(*mean == 0.0 && scale == 0.0));
-            }
-        }
-        log_densities(&mut residuals, &variances);
-        sum(&residuals)
+        sum(&residual)
     }
 
     fn quantiles(&self, piece: Piece, probability: f64, out: &mut [f64]) {

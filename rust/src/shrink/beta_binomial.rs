@@ -192,20 +192,14 @@ impl BetaPrior {
         Some([self.alpha?, self.beta?])
     }
 
-    /// Fills `out` with `answer`, given the odds of each unit's mean and the distribution of its
-    /// logit about them; or with `at_point` if the prior is one.
-    fn ask(
-        &self,
-        piece: Piece,
-        out: &mut [f64],
-        at_point: f64,
-        answer: impl Fn(f64, GammaRatio) -> f64,
-    ) {
+    /// Fills `out` with `answer`, given each unit's two posterior shapes;
+    /// or with `at_point` if the prior is one.
+    fn ask(&self, piece: Piece, out: &mut [f64], at_point: f64, answer: impl Fn([f64; 2]) -> f64) {
         let Some(shapes) = self.shapes() else { return out.fill(at_point) };
         let covariance = self.covariance.unwrap_or_default();
         for ((successes, trials), out) in piece.rows().zip(out) {
             let [mean, rest, inverse] = posterior(shapes, covariance, successes, trials);
-            *out = answer(mean / rest, GammaRatio::new(mean / inverse, rest / inverse));
+            *out = answer([mean / inverse, rest / inverse]);
         }
     }
 }
@@ -243,15 +237,20 @@ impl Rule for BetaPrior {
     }
 
     fn quantiles(&self, piece: Piece, probability: f64, out: &mut [f64]) {
-        self.ask(piece, out, self.mean, |odds, ratio| {
-            1.0 / (1.0 + libm::exp(-ratio.quantile(probability)) / odds)
+        self.ask(piece, out, self.mean, |[alpha, beta]| {
+            let is_upper = probability > 0.5;
+            if conjugate::reaches_end(self.covariance, if is_upper { beta } else { alpha }) {
+                return f64::from(is_upper);
+            }
+            1.0 / (1.0
+                + libm::exp(-GammaRatio::new(alpha, beta).quantile(probability)) * beta / alpha)
         });
     }
 
     fn above(&self, piece: Piece, threshold: f64, out: &mut [f64]) {
         let share = threshold.clamp(0.0, 1.0);
-        self.ask(piece, out, f64::from(self.mean > threshold), |odds, ratio| {
-            ratio.above(libm::log(share / (1.0 - share) / odds))
+        self.ask(piece, out, f64::from(self.mean > threshold), |[alpha, beta]| {
+            GammaRatio::new(alpha, beta).above(libm::log(share / (1.0 - share) * beta / alpha))
         });
     }
 }

@@ -11,6 +11,7 @@ use nalgebra::{DMatrix, DVector};
 use super::units::{PIECE, Piece};
 use super::{Shrunk, Units};
 use crate::math::gamma_ratio::ENDLESS;
+use crate::math::pages::zeros;
 use crate::optim::{Maximum, Objective, Quadratic, maximise};
 use crate::{Error, Monitor, Note, NoteKind, Result};
 
@@ -190,6 +191,14 @@ fn covariance(top: &Maximum) -> Result<Covariance> {
     })
 }
 
+/// Whether a widened posterior's interval runs to the end of its range, given its shape at that end.
+///
+/// Below 1 the density is highest at the end, and a quantile there depends so strongly on the
+/// estimated prior that intervals for rare events with a wide spread would cover only 0.81.
+pub(super) fn reaches_end(covariance: Option<Covariance>, shape: f64) -> bool {
+    covariance.is_some() && shape < 1.0
+}
+
 pub(super) fn not_identified(reason: &str) -> Error {
     Error::Identifiability(format!("the prior is not identified: {reason}"))
 }
@@ -201,7 +210,7 @@ pub(super) fn shrunk(
     monitor: &Monitor,
     moments: impl Fn(Piece, &mut [f64], &mut [f64]) + Sync,
 ) -> Result<Shrunk> {
-    let (mut mean, mut sd) = (vec![0.0; units.count()], vec![0.0; units.count()]);
+    let (mut mean, mut sd) = (zeros(units.count()), zeros(units.count()));
     let parts = mean.chunks_mut(PIECE).zip(sd.chunks_mut(PIECE));
     units.zip_map(parts, monitor, |piece, (mean, sd)| moments(piece, mean, sd))?;
     Ok(Shrunk { mean, sd, lfsr: None, loglik })

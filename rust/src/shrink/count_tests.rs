@@ -43,10 +43,13 @@ fn coverage<P: Rule>(
 
 #[test]
 fn beta_intervals_cover() {
-    for (count, spread) in
-        [8, 30].into_iter().flat_map(|count| [0.05, 0.3, 0.7, 1.5].map(|spread| (count, spread)))
+    for (count, spread) in [8, 30]
+        .into_iter()
+        .flat_map(|count| [0.05, 0.3, 0.7, 1.5, 2.5].map(|spread| (count, spread)))
     {
-        for (mean, trials) in [(0.5, 4), (0.3, 20), (0.3, 2000), (0.02, 50), (0.002, 5000)] {
+        for (mean, trials) in
+            [(0.5, 4), (0.3, 20), (0.3, 2000), (0.02, 50), (0.003, 50), (0.002, 5000)]
+        {
             let prior =
                 Beta::new(1.0 / (spread * spread * (1.0 - mean)), 1.0 / (spread * spread * mean))
                     .unwrap();
@@ -67,10 +70,11 @@ fn beta_intervals_cover() {
 
 #[test]
 fn gamma_intervals_cover() {
-    for (count, spread) in
-        [8, 30].into_iter().flat_map(|count| [0.05, 0.3, 0.7, 1.5].map(|spread| (count, spread)))
+    for (count, spread) in [8, 30]
+        .into_iter()
+        .flat_map(|count| [0.05, 0.3, 0.7, 1.5, 2.5].map(|spread| (count, spread)))
     {
-        for mean in [0.5, 2.0, 10.0, 1000.0] {
+        for mean in [0.15, 0.5, 2.0, 10.0, 1000.0] {
             let prior = Gamma::new(1.0 / (spread * spread), mean * spread * spread).unwrap();
             let draw = |generator: &mut Generator| {
                 let (truth, exposure) = (generator.sample(prior), generator.random_range(0.5..2.0));

@@ -13,16 +13,21 @@ pub(super) fn is_informative(x: f64, se: f64) -> bool {
 
 pub(super) fn check(units: &Units, monitor: &Monitor) -> Result<()> {
     let rule = "x must be finite (under 1e150), and se must be 0, infinite or from 1e-150 to 1e150";
-    units.refuse(rule, monitor, |x, se| {
-        let is_extreme = (se > 0.0) & (se < 1e-150) | (se > 1e150) & (se < f64::INFINITY);
-        (x.abs() > 1e150) | (se < 0.0) | is_extreme
-    })
+    units.refuse(rule, monitor, is_invalid)
+}
+
+#[inline(always)]
+fn is_invalid(x: f64, se: f64) -> bool {
+    let is_extreme = (se > 0.0) & (se < 1e-150) | (se > 1e150) & (se < f64::INFINITY);
+    (x.abs() > 1e150) | (se < 0.0) | is_extreme
 }
 
 /// Checks the data for a fit that needs `least` informative units, and says which it leaves out.
 pub(super) fn check_for_fit(units: &Units, least: usize, monitor: &Monitor) -> Result<Vec<Note>> {
-    check(units, monitor)?;
-    let left_out = units.find(monitor, |x, se| !is_informative(x, se))?;
+    let left_out = units.find(monitor, |x, se| !is_informative(x, se) | is_invalid(x, se))?;
+    if !left_out.is_empty() {
+        check(units, monitor)?;
+    }
     if units.count() - left_out.len() < least {
         return Err(Error::Identifiability(format!(
             "the prior is not identified: it needs {least} units with an estimate and a \

@@ -193,20 +193,14 @@ fn moments(prior: &GammaPrior, piece: Piece, means: &mut [f64], sds: &mut [f64])
 }
 
 impl GammaPrior {
-    /// Fills `out` with `answer`, given each unit's mean and the distribution of its log rate about
-    /// that; or with `at_point` if the prior is one.
-    fn ask(
-        &self,
-        piece: Piece,
-        out: &mut [f64],
-        at_point: f64,
-        answer: impl Fn(f64, GammaRatio) -> f64,
-    ) {
+    /// Fills `out` with `answer`, given each unit's posterior mean and shape;
+    /// or with `at_point` if the prior is one.
+    fn ask(&self, piece: Piece, out: &mut [f64], at_point: f64, answer: impl Fn(f64, f64) -> f64) {
         let Some(parameters) = self.shape.zip(self.rate) else { return out.fill(at_point) };
         let covariance = self.covariance.unwrap_or_default();
         for ((count, exposure), out) in piece.rows().zip(out) {
             let [mean, inverse] = posterior(parameters, covariance, count, exposure);
-            *out = answer(mean, GammaRatio::new(1.0 / inverse, ENDLESS));
+            *out = answer(mean, 1.0 / inverse);
         }
     }
 }
@@ -245,14 +239,17 @@ impl Rule for GammaPrior {
     }
 
     fn quantiles(&self, piece: Piece, probability: f64, out: &mut [f64]) {
-        self.ask(piece, out, self.mean, |mean, ratio| {
-            mean * libm::exp(ratio.quantile(probability))
+        self.ask(piece, out, self.mean, |mean, shape| {
+            if probability < 0.5 && conjugate::reaches_end(self.covariance, shape) {
+                return 0.0;
+            }
+            mean * libm::exp(GammaRatio::new(shape, ENDLESS).quantile(probability))
         });
     }
 
     fn above(&self, piece: Piece, threshold: f64, out: &mut [f64]) {
-        self.ask(piece, out, f64::from(self.mean > threshold), |mean, ratio| {
-            ratio.above(libm::log(threshold.max(0.0) / mean))
+        self.ask(piece, out, f64::from(self.mean > threshold), |mean, shape| {
+            GammaRatio::new(shape, ENDLESS).above(libm::log(threshold.max(0.0) / mean))
         });
     }
 }

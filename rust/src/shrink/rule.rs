@@ -1,6 +1,7 @@
 //! What a fitted prior does to units, and the one result of doing it.
 
 use super::units::{PIECE, Piece, Units};
+use crate::math::pages::zeros;
 use crate::{Monitor, Result};
 
 /// Each unit's posterior, in brief.
@@ -51,7 +52,7 @@ pub(super) trait Rule: Sync {
 
     /// Summarises units that have been checked.
     fn shrink(&self, units: &Units, monitor: &Monitor) -> Result<Shrunk> {
-        let column = || vec![0.0; units.count()];
+        let column = || zeros(units.count());
         let (mut mean, mut sd, mut lfsr) = (column(), column(), self.is_signed().then(column));
         let signs = lfsr.iter_mut().flat_map(|all| all.chunks_mut(PIECE));
         let signs = signs.chain(std::iter::repeat_with(Default::default));
@@ -69,7 +70,7 @@ pub(super) fn fill(
     monitor: &Monitor,
     work: impl Fn(Piece, &mut [f64]) + Sync,
 ) -> Result<Vec<f64>> {
-    let mut values = vec![0.0; units.count()];
+    let mut values = zeros(units.count());
     units.zip_map(values.chunks_mut(PIECE), monitor, work)?;
     Ok(values)
 }

@@ -48,10 +48,19 @@ impl<'a> Values<'a> {
     fn read(&self, rows: std::ops::Range<usize>) -> std::borrow::Cow<'a, [f64]> {
         match *self {
             Self::Real(values) => values[rows].into(),
-            Self::Whole(values) => values[rows].iter().map(|&value| value as f64).collect(),
+            Self::Whole(values) => to_real(&values[rows]).into(),
             Self::Constant(value) => vec![value; rows.len()].into(),
         }
     }
+}
+
+#[apply(vectorised)]
+fn to_real(values: &[i64]) -> Vec<f64> {
+    let mut real = vec![0.0; values.len()];
+    for (real, &value) in real.iter_mut().zip(values) {
+        *real = value as f64;
+    }
+    real
 }
 
 /// An observation for each unit, with what says how precise it is: estimates and standard errors,
@@ -166,6 +175,15 @@ impl<'a> Units<'a> {
         Self { observed: observed.into(), ..self }
     }
 
+    /// How many units are `is_wanted`.
+    pub(super) fn count_if(
+        &self,
+        monitor: &Monitor,
+        is_wanted: impl Fn(f64, f64) -> bool + Sync,
+    ) -> Result<usize> {
+        Ok(self.map(monitor, |piece| count(piece, &is_wanted))?.iter().sum())
+    }
+
     /// The positions of the units whose observation and size are `is_wanted`.
     pub(super) fn find(
         &self,
@@ -174,7 +192,7 @@ impl<'a> Units<'a> {
     ) -> Result<Vec<usize>> {
         let found = self.map(monitor, |piece| -> Vec<usize> {
             // Nearly every piece has none, and a loop without an exit shows that at vector speed.
-            if !piece.rows().fold(false, |any, (observed, size)| any | is_wanted(observed, size)) {
+            if count(piece, &is_wanted) == 0 {
                 return Vec::new();
             }
             let rows = (piece.start..).zip(piece.rows());
@@ -222,6 +240,15 @@ impl<'a> Units<'a> {
         });
         sums.into_iter().fold(0, mix)
     }
+}
+
+#[apply(vectorised)]
+fn count(piece: Piece, is_wanted: &impl Fn(f64, f64) -> bool) -> usize {
+    let mut count = 0;
+    for (&observed, &size) in piece.observed.iter().zip(piece.size) {
+        count += usize::from(is_wanted(observed, size));
+    }
+    count
 }
 
 fn mix(total: u64, part: u64) -> u64 {

@@ -14,7 +14,7 @@ pub(in crate::shrink) fn sparse(count: usize, seed: u64) -> (Vec<f64>, Vec<f64>)
 }
 
 pub(in crate::shrink) fn density(x: f64, sd: f64) -> f64 {
-    (-0.5 * (x / sd).powi(2)).exp() / (sd * mills::ROOT_TAU)
+    (-0.5 * (x / sd).powi(2)).exp() / (sd * crate::math::mills::ROOT_TAU)
 }
 
 #[track_caller]

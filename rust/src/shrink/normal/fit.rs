@@ -142,12 +142,25 @@ fn profile(
 /// Unequal errors can give several maxima, so every fall of the derivative through zero on a grid
 /// is followed up. The grid is even in asinh(tau / unit), and so starts at tau = 0.
 fn maximise(data: &Standardised, method: NormalMethod) -> Result<Profile> {
-    let unit = data.least_error.min(1.0) / data.count.powf(0.25);
-    let at =
-        |u: f64| profile(data, method, unit * u.sinh(), false).map(|profile| profile.balance());
-    // No residual is above the root of the count, in standard units.
-    let end = (4.0 * data.count.sqrt() / unit).asinh();
-    let steps = if data.count > 5e4 { 10 } else { ((end / 0.35) as usize).clamp(10, 100) };
+    let (least, most) = (data.least_error.powi(2), data.most_error.powi(2));
+    let is_large = data.count > 5e4;
+    // No residual is above the root of the count, in standard units. With many units the likelihood
+    // falls sooner: once (tau^2 + least)^2 is over tau^2 + most, here with a tenth to spare.
+    let highest = if is_large && method != NormalMethod::Sure {
+        (0.55 + (0.31 + 1.1 * (most - least)).sqrt()).sqrt()
+    } else {
+        4.0 * data.count.sqrt()
+    };
+    let unit = data.least_error.min(1.0) / if is_large { 1.0 } else { data.count.powf(0.25) };
+    let mut latest = None;
+    let mut at =
+        |u: f64| Ok(latest.insert(profile(data, method, unit * u.sinh(), false)?).balance());
+    let end = (highest / unit).asinh();
+    let steps = if is_large {
+        ((end / 0.6) as usize).clamp(2, 40)
+    } else {
+        ((end / 0.35) as usize).clamp(10, 100)
+    };
     // One very precise unit can make the design singular at tau = 0, which is then no maximum.
     let mut previous = (
         0.0,
@@ -157,16 +170,23 @@ fn maximise(data: &Standardised, method: NormalMethod) -> Result<Profile> {
             at(0.0).unwrap_or(f64::INFINITY)
         },
     );
-    let mut maxima = if previous.1 <= 0.0 { vec![0.0] } else { Vec::new() };
+    let (mut maxima, mut brackets) =
+        (if previous.1 <= 0.0 { vec![0.0] } else { Vec::new() }, Vec::new());
     for step in 1..=steps {
         let u = end * step as f64 / steps as f64;
         let next = (u, at(u)?);
         if previous.1 > 0.0 && next.1 <= 0.0 {
-            maxima.push(unit * root::find(at, [previous, next], 1e-10)?.sinh());
+            brackets.push([previous, next]);
         }
         previous = next;
     }
-    let profiles = maxima.iter().map(|&tau| profile(data, method, tau, maxima.len() > 1));
+    for bracket in brackets {
+        maxima.push(unit * root::find::<Error>(&mut at, bracket, 1e-9)?.sinh());
+    }
+    if let Some(only) = latest.filter(|latest| maxima == [latest.tau]) {
+        return Ok(only);
+    }
+    let profiles = maxima.iter().map(|&tau| profile(data, method, tau, true));
     let best = profiles
         .collect::<Result<Vec<_>>>()?
         .into_iter()
@@ -175,13 +195,13 @@ fn maximise(data: &Standardised, method: NormalMethod) -> Result<Profile> {
 }
 
 /// The inverse curvature of the criterion in ln tau; 0 on the boundary, where nothing depends on it.
-fn log_sd_variance(data: &Standardised, method: NormalMethod, tau: f64) -> Result<f64> {
-    const STEP: f64 = 1e-4;
-    let slope = |step: f64| {
-        profile(data, method, tau * step.exp(), false)
-            .map(|at| at.tau * at.tau * (at.forces[0] - at.forces[1]))
-    };
-    Ok(if tau > 0.0 { 2.0 * STEP / (slope(-STEP)? - slope(STEP)?) } else { 0.0 })
+fn log_sd_variance(data: &Standardised, method: NormalMethod, best: &Profile) -> Result<f64> {
+    const STEP: f64 = 1e-6;
+    if best.tau == 0.0 {
+        return Ok(0.0);
+    }
+    let slope = |at: &Profile| at.tau * at.tau * (at.forces[0] - at.forces[1]);
+    Ok(STEP / (slope(best) - slope(&profile(data, method, best.tau * STEP.exp(), false)?)))
 }
 
 /// The kurtosis of the effects by weighted moments, with the floor that Armstrong, Kolesar and
@@ -240,7 +260,7 @@ fn intervals(
         IntervalKind::Propagate => Ok(NormalIntervals::Propagate {
             covariance: user(&best.covariance),
             drift: best.drift.iter().enumerate().map(|(k, drift)| drift * unit(k)).collect(),
-            log_sd_variance: log_sd_variance(data, method, best.tau)?,
+            log_sd_variance: log_sd_variance(data, method, best)?,
             covariance_slope: (data.count < (width + FEW_GROUPS) as f64)
                 .then(|| user(&best.covariance_slope)),
         }),

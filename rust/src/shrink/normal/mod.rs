@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 pub use fit::{IntervalKind, NormalMethod, normal};
 
 use super::Units;
-use super::bells::BellRule;
+use super::bells::{BellRule, Moments, moments_by_unit};
 use super::estimates::is_informative;
 use super::rule::fill;
 use super::units::Piece;
 use crate::math::bell::{Bell, satterthwaite, variance_slope};
+use crate::math::simd::{apply, vectorised};
 use crate::{Error, Monitor, Result};
 
 /// Effects are normal with this SD, about `mean + slopes . (covariates - centers)`.
@@ -48,6 +49,61 @@ pub enum NormalIntervals {
     /// Armstrong, Kolesar and Plagborg-Moller (2022): they cover on average under any prior with
     /// this SD and kurtosis.
     Robust { kurtosis: f64 },
+}
+
+/// One unit under a known normal prior.
+#[derive(Clone, Copy)]
+struct Weights {
+    /// x less the prior's mean, and 1 / (se^2 + tau^2). Both are 0 for a unit without information.
+    residual: f64,
+    precision: f64,
+    /// B, the weight of the prior, and 1 - B. Each has its own formula, so that neither cancels.
+    shrinkage: f64,
+    kept: f64,
+    /// The posterior mean and variance.
+    centre: f64,
+    own: f64,
+}
+
+impl Weights {
+    #[inline(always)]
+    fn new(x: f64, se: f64, mean: f64, spread: f64) -> Self {
+        let (is_used, precision) = (is_informative(x, se), 1.0 / (se * se + spread));
+        let (residual, precision, shrinkage) =
+            if is_used { (x - mean, precision, se * se * precision) } else { (0.0, 0.0, 1.0) };
+        let kept = spread * precision;
+        Self {
+            residual,
+            precision,
+            shrinkage,
+            kept,
+            centre: mean + kept * residual,
+            own: shrinkage * spread,
+        }
+    }
+
+    /// v + S Sigma S', given the variance of the unit's prior mean, its drift, and that of ln tau.
+    #[inline(always)]
+    fn propagated(self, [mean_variance, drift, log_sd_variance]: [f64; 3]) -> f64 {
+        let sensitivity = 2.0 * self.kept * self.residual + drift;
+        self.own
+            + self.shrinkage
+                * self.shrinkage
+                * (mean_variance + sensitivity * sensitivity * log_sd_variance)
+    }
+}
+
+/// [`BellRule::posterior`] for many units without covariates, at vector speed.
+#[apply(vectorised)]
+fn plain_moments([mean, spread]: [f64; 2], uncertainty: [f64; 3], piece: Piece, out: Moments) {
+    let rows = piece.observed.iter().zip(piece.size);
+    let outputs = out.mean.iter_mut().zip(out.sd).zip(out.residual).zip(out.variance);
+    for ((&x, &se), (((centre, sd), residual), variance)) in rows.zip(outputs) {
+        let (weights, is_exact) = (Weights::new(x, se, mean, spread), (se == 0.0) & !x.is_nan());
+        *centre = if is_exact { x } else { weights.centre };
+        *sd = if is_exact { 0.0 } else { weights.propagated(uncertainty).sqrt() };
+        (*residual, *variance) = (x - mean, se * se + spread);
+    }
 }
 
 impl NormalPrior {
@@ -142,13 +198,9 @@ impl BellRule for NormalPrior {
         if se == 0.0 && !x.is_nan() {
             return (Bell::normal(x, 0.0), [mean, spread]);
         }
-        // B is the weight of the prior, and 1 - B has its own formula so that neither cancels.
-        let (residual, precision, shrinkage) = match 1.0 / (se * se + spread) {
-            precision if is_informative(x, se) => (x - mean, precision, se * se * precision),
-            _ => (0.0, 0.0, 1.0),
-        };
-        let (kept, own) = (spread * precision, shrinkage * spread);
-        let plain = Bell::normal(mean + kept * residual, own.sqrt());
+        let weights = Weights::new(x, se, mean, spread);
+        let (Weights { residual, precision, shrinkage, own, .. }, plain) =
+            (weights, Bell::normal(weights.centre, weights.own.sqrt()));
         let bell = match &self.intervals {
             NormalIntervals::Plugin | NormalIntervals::Robust { .. } => plain,
             NormalIntervals::Propagate { covariance, drift, log_sd_variance, covariance_slope } => {
@@ -156,9 +208,9 @@ impl BellRule for NormalPrior {
                     |matrix| shrinkage * shrinkage * self.quadratic_form(matrix, piece, row);
                 let drift: f64 =
                     self.design(piece, row).zip(drift).map(|(x, drift)| x * drift).sum();
-                let (inherited, sensitivity) =
-                    (inherit(covariance), shrinkage * (2.0 * kept * residual + drift));
-                let variance = own + inherited + sensitivity * sensitivity * log_sd_variance;
+                let form = self.quadratic_form(covariance, piece, row);
+                let (inherited, variance) =
+                    (inherit(covariance), weights.propagated([form, drift, *log_sd_variance]));
                 let df = covariance_slope.as_ref().map_or(f64::INFINITY, |matrix| {
                     let slope = variance_slope(shrinkage, own, inherited) + inherit(matrix);
                     satterthwaite(variance, slope * slope * log_sd_variance)
@@ -183,6 +235,22 @@ impl BellRule for NormalPrior {
             }
         };
         (bell, [mean, spread])
+    }
+
+    fn moments(&self, piece: Piece, out: Moments) -> Option<Vec<f64>> {
+        let uncertainty = match &self.intervals {
+            _ if !self.slopes.is_empty() => return moments_by_unit(self, piece, out),
+            NormalIntervals::Plugin | NormalIntervals::Robust { .. } => [0.0; 3],
+            NormalIntervals::Propagate {
+                covariance,
+                drift,
+                log_sd_variance,
+                covariance_slope: None,
+            } => [covariance[0], drift[0], *log_sd_variance],
+            _ => return moments_by_unit(self, piece, out),
+        };
+        plain_moments([self.mean, self.sd * self.sd], uncertainty, piece, out);
+        None
     }
 
     fn half_widths(

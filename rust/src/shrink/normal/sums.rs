@@ -4,8 +4,8 @@ use nalgebra::DMatrix;
 
 use crate::linalg::dense::{COLLINEAR, Equilibrated, collinear_sets};
 use crate::math::elementary::ln;
-use crate::math::simd::{apply, vectorised};
-use crate::math::vector::{BLOCK, Buffer, add_gram};
+use crate::math::simd::{LANES, apply, vectorised};
+use crate::math::vector::{BLOCK, Buffer, add_gram, total};
 use crate::math::weighted::quantile;
 use crate::shrink::Units;
 use crate::shrink::estimates::is_informative;
@@ -41,32 +41,76 @@ pub(super) struct Standardised<'a> {
     /// That of the covariates.
     pub correlation: DMatrix<f64>,
     pub least_error: f64,
+    pub most_error: f64,
+}
+
+/// `value` if `is_set`, and otherwise 0. A branch would keep a loop from being vectorised.
+#[inline(always)]
+fn mask(is_set: bool, value: f64) -> f64 {
+    f64::from_bits(value.to_bits() & u64::from(is_set).wrapping_neg())
+}
+
+/// How to weigh a unit, given the reciprocal of x's scale and tau^2.
+#[derive(Clone, Copy)]
+struct Weigher {
+    weighting: Weighting,
+    unit: f64,
+    spread: f64,
+}
+
+impl Weigher {
+    /// A unit's weight, and that times omega.
+    #[inline(always)]
+    fn weights(self, x: f64, se: f64) -> [f64; 2] {
+        let variance = (se * self.unit) * (se * self.unit);
+        let omega = 1.0 / (variance + self.spread);
+        let own = f64::from(self.weighting == Weighting::Equal)
+            + mask(self.weighting == Weighting::Precision, omega)
+            + mask(self.weighting == Weighting::Risk, (variance * omega) * (variance * omega));
+        [mask(is_informative(x, se), own), mask(is_informative(x, se), own * omega)]
+    }
 }
 
 #[apply(vectorised)]
-fn weigh(
-    weighting: Weighting,
-    [unit, spread]: [f64; 2],
-    x: &[f64],
-    se: &[f64],
-    weights: &mut [f64],
-    slopes: &mut [f64],
-) {
-    // Masks rather than branches, which would keep the loop from being vectorised.
-    let mask = |is_set: bool, value: f64| {
-        f64::from_bits(value.to_bits() & u64::from(is_set).wrapping_neg())
-    };
-    let [is_equal, is_precision, is_risk] =
-        [Weighting::Equal, Weighting::Precision, Weighting::Risk].map(|kind| kind == weighting);
+fn weigh(weigher: Weigher, x: &[f64], se: &[f64], weights: &mut [f64], slopes: &mut [f64]) {
     for (((&x, &se), weight), slope) in x.iter().zip(se).zip(weights).zip(slopes) {
-        let variance = (se * unit) * (se * unit);
-        let omega = 1.0 / (variance + spread);
-        let own = f64::from(is_equal)
-            + mask(is_precision, omega)
-            + mask(is_risk, (variance * omega) * (variance * omega));
-        *weight = mask(is_informative(x, se), own);
-        *slope = mask(is_informative(x, se), own * omega);
+        [*weight, *slope] = weigher.weights(x, se);
     }
+}
+
+/// Both sets of products for the columns (1, x) alone. They fit in registers, which makes a pass
+/// four times as fast as one through [`add_gram`].
+#[apply(vectorised)]
+fn plain_products(weigher: Weigher, center: f64, x: &[f64], se: &[f64]) -> [[f64; 3]; 2] {
+    let (mut sums, mut last) = ([[[0.0; LANES]; 3]; 2], [[f64::NAN; LANES]; 2]);
+    let ((xs, x_rest), (ses, se_rest)) = (x.as_chunks::<LANES>(), se.as_chunks::<LANES>());
+    last[0][..x_rest.len()].copy_from_slice(x_rest);
+    last[1][..se_rest.len()].copy_from_slice(se_rest);
+    for (xs, ses) in [(xs, ses), (&last[..1], &last[1..])] {
+        for (x, se) in xs.iter().zip(ses) {
+            for lane in 0..LANES {
+                let value = mask(!x[lane].is_nan(), (x[lane] - center) * weigher.unit);
+                for (sums, weight) in sums.iter_mut().zip(weigher.weights(x[lane], se[lane])) {
+                    sums[0][lane] += weight;
+                    sums[1][lane] += weight * value;
+                    sums[2][lane] += weight * value * value;
+                }
+            }
+        }
+    }
+    std::hint::black_box(sums).map(|sums| sums.map(total))
+}
+
+/// The least and the greatest informative se. Positive numbers are ordered as their bits are, and
+/// extremes of integers vectorise.
+#[apply(vectorised)]
+fn error_range(x: &[f64], se: &[f64]) -> [f64; 2] {
+    let (mut least, mut most) = (f64::MAX.to_bits(), 0);
+    for (&x, &se) in x.iter().zip(se) {
+        let bits = mask(is_informative(x, se), se).to_bits();
+        (least, most) = (least.min(bits.wrapping_sub(1)), most.max(bits));
+    }
+    [least + 1, most].map(f64::from_bits)
 }
 
 #[apply(vectorised)]
@@ -81,10 +125,9 @@ impl<'a> Standardised<'a> {
     pub fn new(units: &'a Units<'a>, monitor: &'a Monitor) -> Result<Self> {
         let width = units.covariates.len() + 1;
         let firsts = units.map(monitor, |piece| {
-            let usable = piece.rows().filter(|&(x, se)| is_informative(x, se));
             (
                 piece.rows().find(|&(x, se)| is_informative(x, se)),
-                usable.fold(f64::MAX, |least, (_, se)| least.min(se)),
+                error_range(piece.observed, piece.size),
             )
         })?;
         let first = firsts.iter().find_map(|(first, _)| *first).map_or(0.0, |(x, _)| x);
@@ -95,7 +138,8 @@ impl<'a> Standardised<'a> {
             scales: vec![1.0; width],
             count: 0.0,
             correlation: DMatrix::zeros(0, 0),
-            least_error: firsts.iter().fold(f64::MAX, |least, (_, se)| least.min(*se)),
+            least_error: firsts.iter().fold(f64::MAX, |least, (_, range)| least.min(range[0])),
+            most_error: firsts.iter().fold(0.0, |most, (_, range)| most.max(range[1])),
         };
         let products = this.sums(Weighting::Equal, 1.0, false)?.products;
         let (count, totals) = (products[(0, 0)], products.view((1, 0), (width, 1)));
@@ -118,7 +162,7 @@ impl<'a> Standardised<'a> {
             )));
         }
         let sd = this.scales[width - 1];
-        if 2.0 * units.sum(monitor, |x, se| f64::from(is_informative(x, se) & (se > sd)))? >= count
+        if 2.0 * units.count_if(monitor, |x, se| is_informative(x, se) & (se > sd))? as f64 >= count
         {
             let errors = units.map(monitor, |piece| -> Vec<f64> {
                 piece.rows().filter(|&(x, se)| is_informative(x, se)).map(|(_, se)| se).collect()
@@ -126,6 +170,7 @@ impl<'a> Standardised<'a> {
             this.scales[width - 1] = sd.max(quantile(&errors.concat(), None, 0.5));
         }
         this.least_error /= this.scale();
+        this.most_error /= this.scale();
         Ok(this)
     }
 
@@ -137,7 +182,12 @@ impl<'a> Standardised<'a> {
     /// The sums at tau^2 = `spread`. The penalty is left at 0 unless it is wanted.
     pub fn sums(&self, weighting: Weighting, spread: f64, with_penalty: bool) -> Result<Sums> {
         let (width, unit) = (self.centers.len() + 1, 1.0 / self.scale());
+        let weigher = Weigher { weighting, unit, spread };
         let pieces = self.units.map(self.monitor, |piece| {
+            if let [center] = self.centers[..] {
+                let products = plain_products(weigher, center, piece.observed, piece.size);
+                return products.map(|[a, b, c]| DMatrix::from_row_slice(2, 2, &[a, b, b, c]));
+            }
             let mut totals = [DMatrix::zeros(width, width), DMatrix::zeros(width, width)];
             let mut columns = vec![Buffer::filled(1.0); width];
             let [mut weights, mut slopes, mut scratch] = [0.0; 3].map(Buffer::filled);
@@ -153,7 +203,7 @@ impl<'a> Standardised<'a> {
                 for (k, (source, column)) in sources.zip(&mut columns[1..]).enumerate() {
                     standardise(source, [self.centers[k], 1.0 / self.scales[k]], column);
                 }
-                weigh(weighting, [unit, spread], x, se, &mut weights, &mut slopes);
+                weigh(weigher, x, se, &mut weights, &mut slopes);
                 for (total, weights) in totals.iter_mut().zip([&weights, &slopes]) {
                     add_gram(total.as_mut_slice(), &columns, 0, &weights[..x.len()], &mut scratch);
                 }
