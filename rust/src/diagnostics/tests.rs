@@ -130,7 +130,7 @@ const SHAPES: [fn(f64) -> f64; 8] = [
 
 #[test]
 fn agrees_with_arviz() {
-    // ArviZ 0.23.4. It declines to give R-hat for one chain, so that figure is from its helpers.
+    // ArviZ 0.23.4. It declines to give R-hat for one chain, so that figure is from its internals.
     let cases: [(Design, [f64; 3]); 8] = [
         ((4, 1000, 0.0, 0.0, 0.0), [1.00040789489, 3952.41760228, 3688.1195874]),
         ((4, 1000, -0.6, 0.1, 0.0), [0.999804171773, 13692.4963392, 2878.73894155]),

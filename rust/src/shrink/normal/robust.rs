@@ -26,7 +26,9 @@ fn worst_miss(critical: f64, second_moment: f64, kurtosis: f64) -> f64 {
     };
     // A bias far below the critical value never misses, and one far above it gains nothing more.
     let mut low = second_moment.sqrt().max(critical - 8.0);
-    let (mut high, mut worst) = (low.max(critical) + 8.0, miss(second_moment.sqrt()));
+    // The worst is often at the corner where the smaller bias leaves 0, which a grid would miss.
+    let corner = mixed((kurtosis * second_moment).sqrt());
+    let (mut high, mut worst) = (low.max(critical) + 8.0, miss(second_moment.sqrt()).max(corner));
     for _ in 0..4 {
         let step = (high - low) / GRID as f64;
         let grid = (0..=GRID).map(|node| low + step * node as f64).map(|bias| (mixed(bias), bias));
