@@ -43,7 +43,9 @@ def parametric_gaps(fit, case, frame):
     if case["loglik"] is not None:
         found["loglik"] = relative(fit.loglik, case["loglik"])
     if "sure" in case:
-        found["sure"] = relative(fit.sure / len(frame), case["sure"])
+        # The peer's figure is the criterion, which takes the prior as known.
+        known = fit.prior.apply(**{name: frame[key] for name, key in case["columns"].items()})
+        found["sure"] = relative(known.sure / len(frame), case["sure"])
     for name, expected in case.get("squared_error", {}).items():
         estimate = fit.mean if name == "shrunk" else rb.shrink.raw(frame.x, frame.se).mean
         found[f"{name} error"] = relative(np.sum((estimate - frame.truth) ** 2), expected)

@@ -165,3 +165,12 @@ def test_the_diagnostics_cover_every_parameter():
     assert (table[["ess_bulk", "ess_tail"]] > 400).all(axis=None)
     assert checks.rhat == table.rhat.max()
     assert (checks.ess_bulk, checks.ess_tail) == (table.ess_bulk.min(), table.ess_tail.min())
+
+
+def test_a_wide_gaussian_model_is_sampled_on_its_rows_and_agrees_with_eb():
+    rng = np.random.default_rng(6)
+    x, g = rng.normal(size=(600, 80)), rng.integers(40, size=600)
+    model = rb.Model.from_arrays(rng.normal(x[:, 0] + rng.normal(size=40)[g]), x, g)
+    fb = rb.fit_fb(model, seed=1)
+    assert not fb.diagnostics.collapsed
+    assert rb.compare(rb.fit_eb(model), fb).eb_suffices

@@ -120,3 +120,32 @@ def test_the_units_of_exposures_and_variances_do_not_matter():
     variances, df = ESTIMATORS["variances"][1](300)
     moved = shrink.variances(variances * 1e6, df).mean / 1e6
     assert_allclose(moved, shrink.variances(variances, df).mean)
+
+
+@pytest.mark.parametrize("name", ["point_normal", "point_laplace", "scale_mixture"])
+def test_the_strongest_signals_have_intervals_about_their_means(name):
+    rng = np.random.default_rng(4)
+    for _ in range(20):
+        fit = ESTIMATORS[name][0](rng.standard_cauchy(60), 1)
+        (lower, upper), strong = fit.interval(), fit.lfsr < 1e-6
+        assert (lower <= upper).all()
+        assert_allclose((upper - lower)[strong], 3.92 * fit.sd[strong], rtol=0.05)
+        assert_allclose((upper + lower)[strong] / 2, fit.mean[strong], atol=0.2)
+
+
+@pytest.mark.parametrize("tiny", [1e-10, 1e-14, 1e-100])
+def test_one_tiny_error_does_not_collapse_the_normal_prior(tiny):
+    x = [0.5, -2, 1, 3, 4, -1, 1]
+    fit, usual = (shrink.normal(x, [1] * 6 + [se]) for se in (tiny, 1e-4))
+    assert_allclose(fit.to_frame(), usual.to_frame(), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::robbins.BoundaryWarning")
+@pytest.mark.parametrize(("name", "n", "tau"), [("normal", 8, 0.5), ("scale_mixture", 20, 2)])
+def test_the_risk_estimate_allows_for_the_fit(name, n, tau):
+    rng, errors = np.random.default_rng(5), []
+    for _ in range(1500):
+        theta = rng.normal(0, tau, n)
+        fit = ESTIMATORS[name][0](rng.normal(theta), 1)
+        errors.append(fit.sure - np.sum((fit.mean - theta) ** 2))
+    assert abs(np.mean(errors)) < 4 * np.std(errors) / np.sqrt(len(errors)) < 1

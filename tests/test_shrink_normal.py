@@ -52,10 +52,11 @@ def test_the_sure_fit_has_the_least_risk_estimate():
     x, se, _ = studies(40)
     fit = shrink.normal(x, se, "sure")
     tau, mean = fit.prior.sd, fit.prior.mean
-    assert fit.sure == pytest.approx(shrink.known_prior(x, se, tau, mean).sure)
+    least = fit.prior.apply(x, se).sure
+    assert least == pytest.approx(shrink.known_prior(x, se, tau, mean).sure)
     for step in (-1e-3, 1e-3):
-        assert fit.sure < shrink.known_prior(x, se, tau + step, mean).sure
-        assert fit.sure < shrink.known_prior(x, se, tau, mean + step).sure
+        assert least < shrink.known_prior(x, se, tau + step, mean).sure
+        assert least < shrink.known_prior(x, se, tau, mean + step).sure
 
 
 @pytest.mark.parametrize("columns", [0, 2])

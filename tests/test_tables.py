@@ -203,3 +203,16 @@ def test_eb_samples_are_shaped_like_fb_draws(family):
     model = family_model(family, DATA)
     sample, draws = rb.fit_eb(model).sample(seed=1), full_bayes(model).draws
     assert {k: v.shape for k, v in sample.items()} == {k: v.shape for k, v in draws.items()}
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "binomial", "poisson"])
+def test_the_mean_for_a_new_group_averages_over_its_anchor(family):
+    frame = grouped().head(3)
+    fit = rb.fit_eb(family_model(family, grouped()))
+    z = np.linspace(-8, 8, 2001)[:, None]
+    eta = fit.predict(frame, "link", "zero").estimate.to_numpy()
+    eta = eta + fit.scales().estimate.item() * z
+    means = np.exp(eta) if family == "poisson" else 1 / (1 + np.exp(-eta))
+    expected = np.average(means, axis=0, weights=np.exp(-(z[:, 0] ** 2) / 2))
+    expected = expected * frame.trials if family == "binomial" else expected
+    assert np.allclose(fit.predict(frame, groups="new").estimate, expected, rtol=1e-6)

@@ -92,10 +92,17 @@ class Shrunk:
         notes: What the fit has to say, including every warning that it gave.
     """
 
-    def __init__(self, units: Units, fit: _core.ShrinkFit, depth: int) -> None:
+    def __init__(
+        self,
+        units: Units,
+        fit: _core.ShrinkFit,
+        depth: int,
+        estimator: _core.Estimator | None = None,
+    ) -> None:
         prior, self.mean, self.sd, self.lfsr, self.loglik, self.gap, notes = fit
         self.prior = Prior(prior)
         self._units, self._fingerprint = units, units.core.fingerprint()
+        self._estimator = estimator
         self.notes = announce(notes, depth)
 
     def _unchanged(self) -> _core.Units:
@@ -119,11 +126,10 @@ class Shrunk:
 
     @cached_property
     def sure(self) -> float:
-        """Stein's unbiased estimate of the total squared error of `mean`.
-
-        For `james_stein` it allows for the prior being estimated. Elsewhere it takes it as known.
-        """
-        return self._unchanged().risk_estimate(self.prior._json)
+        """Stein's unbiased estimate of the total squared error, the prior's fit included."""
+        if self._estimator is None:
+            return self._unchanged().risk_estimate(self.prior._json)
+        return self._unchanged().risk_estimate_of(self._estimator)
 
     @known_keywords
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
@@ -144,4 +150,5 @@ def fitted(
     intervals: str | None = None,
     grid: list[float] | None = None,
 ) -> Shrunk:
-    return Shrunk(units, units.core.fit(estimator, method, intervals, grid), depth=4)
+    settings = estimator, method, intervals, grid
+    return Shrunk(units, units.core.fit(settings), depth=4, estimator=settings)

@@ -53,6 +53,35 @@ fn fit_to_python(
     Ok((write_prior(&prior)?, mean, sd, lfsr, units.loglik, gap, notes_to_python(&notes)))
 }
 
+/// An estimator's name, and its method, intervals and grid where it has them.
+#[derive(FromPyObject)]
+struct Estimator(String, String, Option<String>, Option<Vec<f64>>);
+
+impl Estimator {
+    fn fit(&self, units: &shrink::Units, monitor: &Monitor) -> robbins::Result<Fit<FittedPrior>> {
+        let Self(estimator, method, intervals, grid) = self;
+        Ok(match estimator.as_str() {
+            "normal" => shrink::normal(
+                units,
+                method.parse()?,
+                intervals.as_deref().map(str::parse).transpose()?,
+                monitor,
+            )?
+            .general(),
+            "point_normal" => shrink::point_normal(units, monitor)?.general(),
+            "point_laplace" => shrink::point_laplace(units, monitor)?.general(),
+            "scale_mixture" => shrink::scale_mixture(units, grid.as_deref(), monitor)?.general(),
+            "npmle" => shrink::npmle(units, grid.as_deref(), monitor)?.general(),
+            "beta_binomial" => shrink::beta_binomial(units, method.parse()?, monitor)?.general(),
+            "gamma_poisson" => shrink::gamma_poisson(units, method.parse()?, monitor)?.general(),
+            "robbins" => shrink::robbins(units, method.parse()?, monitor)?.general(),
+            "variances" => shrink::variances(units, monitor)?.general(),
+            "raw" => FittedPrior::from(shrink::FlatPrior {}).apply(units, monitor)?,
+            _ => return Err(Error::Input(format!("{estimator} is not an estimator"))),
+        })
+    }
+}
+
 /// Holds the caller's arrays, and borrows them for each call.
 #[pyclass(frozen, module = "robbins._core")]
 pub struct Units {
@@ -88,43 +117,16 @@ impl Units {
         self.run(py, |units, _| Ok(units.fingerprint()))
     }
 
-    /// Fits the `estimator`, which reads those of the other arguments that it has.
-    fn fit<'py>(
-        &self,
-        py: Python<'py>,
-        estimator: &str,
-        method: &str,
-        intervals: Option<&str>,
-        grid: Option<Vec<f64>>,
-    ) -> PyResult<PyFit<'py>> {
-        let fit = self.run(py, |units, monitor| {
-            Ok(match estimator {
-                "normal" => shrink::normal(
-                    units,
-                    method.parse()?,
-                    intervals.map(str::parse).transpose()?,
-                    monitor,
-                )?
-                .general(),
-                "point_normal" => shrink::point_normal(units, monitor)?.general(),
-                "point_laplace" => shrink::point_laplace(units, monitor)?.general(),
-                "scale_mixture" => {
-                    shrink::scale_mixture(units, grid.as_deref(), monitor)?.general()
-                }
-                "npmle" => shrink::npmle(units, grid.as_deref(), monitor)?.general(),
-                "beta_binomial" => {
-                    shrink::beta_binomial(units, method.parse()?, monitor)?.general()
-                }
-                "gamma_poisson" => {
-                    shrink::gamma_poisson(units, method.parse()?, monitor)?.general()
-                }
-                "robbins" => shrink::robbins(units, method.parse()?, monitor)?.general(),
-                "variances" => shrink::variances(units, monitor)?.general(),
-                "raw" => FittedPrior::from(shrink::FlatPrior {}).apply(units, monitor)?,
-                _ => return Err(Error::Input(format!("{estimator} is not an estimator"))),
+    fn fit<'py>(&self, py: Python<'py>, estimator: Estimator) -> PyResult<PyFit<'py>> {
+        fit_to_python(py, self.run(py, |units, monitor| estimator.fit(units, monitor))?)
+    }
+
+    fn risk_estimate_of(&self, py: Python<'_>, estimator: Estimator) -> PyResult<f64> {
+        self.run(py, |units, monitor| {
+            shrink::risk_estimate_of(units, monitor, |moved| {
+                Ok(estimator.fit(moved, monitor)?.units)
             })
-        })?;
-        fit_to_python(py, fit)
+        })
     }
 
     fn james_stein<'py>(

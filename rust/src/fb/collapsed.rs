@@ -27,6 +27,17 @@ pub(super) struct Collapsed<'a> {
     draw: Vec<f64>,
 }
 
+/// Whether factorising the coefficients' precision at every gradient beats a pass over the rows.
+/// The costs are rough nanoseconds, and collapsing may cost twice as much because it mixes better.
+pub(super) fn is_worthwhile(model: &Model) -> bool {
+    let [rows, groups, width] =
+        [model.rows(), model.anchor_count(), model.location().parameters.len()]
+            .map(|size| size as f64);
+    let collapsed = width * width * (0.5 * width + 0.1 * groups);
+    // With few rows to spare, sigma and the lower level form a funnel that only collapsing removes.
+    rows < 2.0 * (width + groups) || collapsed < 2e4 + 2.0 * rows * (2.0 + 0.2 * width)
+}
+
 impl<'a> Collapsed<'a> {
     /// `marginal` integrates out exactly the coefficients.
     pub fn new(marginal: Marginal<'a>, coordinates: Coordinates) -> Self {
@@ -63,6 +74,9 @@ impl Density for Collapsed<'_> {
     }
 
     fn log_density(&mut self, position: &[f64], gradient: &mut [f64]) -> f64 {
+        if position.is_empty() {
+            return 0.0;
+        }
         let log_jacobian = self.locate(position);
         let penalised = self.marginal.penalised(&self.parameters, &mut self.slopes);
         let (Ok(value), Some(factor)) = (penalised, &self.factor) else { return f64::NAN };

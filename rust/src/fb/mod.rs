@@ -109,6 +109,8 @@ pub(crate) struct Sampling<'a> {
     marginal: Marginal<'a>,
     coordinates: Coordinates,
     information: Vec<f64>,
+    /// Whether the lower level is integrated out, and then drawn exactly.
+    is_collapsed: bool,
     /// What the Laplace fit noticed.
     notes: Vec<Note>,
     /// The parameters at the other modes that it found.
@@ -124,15 +126,15 @@ impl<'a> Sampling<'a> {
         let Search { mut marginal, point, .. } = search;
         let covariance =
             Covariance::new(model, &marginal.local(&point)?.curvature, CONDITION_LIMIT)?;
-        let mut globals =
-            if marginal.is_exact() { model.levels().0 } else { (0..point.len()).collect() };
+        let is_collapsed = marginal.is_exact() && collapsed::is_worthwhile(model);
+        let mut globals = if is_collapsed { model.levels().0 } else { (0..point.len()).collect() };
         globals.retain(|index| !model.scales().contains(index));
         let pilot = marginal.criterion.parameters(&point);
         let information = marginal.working.information(&pilot);
         let notes = model.extreme_note().into_iter().chain(marginal.limit_notes(&pilot)?).collect();
         let coordinates =
             pilot::coordinates(&mut marginal, (&point, &rivals), &covariance, &globals)?;
-        Ok(Self { marginal, coordinates, information, notes, rivals })
+        Ok(Self { marginal, coordinates, information, notes, rivals, is_collapsed })
     }
 
     /// The lower level, with the upper level held at its values in `parameters`.
@@ -145,15 +147,12 @@ impl<'a> Sampling<'a> {
         let coordinates = pilot::given_upper(parameters, covariance, &free)?;
         Ok(Self {
             information: marginal.working.information(parameters),
+            is_collapsed: marginal.is_exact(),
             marginal,
             coordinates,
             notes: Vec::new(),
             rivals: Vec::new(),
         })
-    }
-
-    pub(crate) fn is_collapsed(&self) -> bool {
-        self.marginal.is_exact()
     }
 
     fn collapsed(&self) -> Collapsed<'a> {
@@ -168,7 +167,7 @@ impl<'a> Sampling<'a> {
 
     pub(crate) fn run(&self, schedule: &Schedule, monitor: &Monitor) -> Result<Run> {
         let Marginal { model, working, .. } = &self.marginal;
-        if !self.is_collapsed() {
+        if !self.is_collapsed {
             // NUTS is the last resort, so it always follows the true likelihood.
             let surrogate = (schedule.kernel == Kernel::Static)
                 .then(|| Surrogate::new(model, working))
@@ -195,7 +194,7 @@ impl<'a> Sampling<'a> {
         let draws =
             Draws::new(model, (schedule.chains, schedule.seed), (parameters, anchors), information);
         let diagnostics =
-            FbDiagnostics::new(&draws, reports, (schedule.kernel, self.is_collapsed()), monitor)?;
+            FbDiagnostics::new(&draws, reports, (schedule.kernel, self.is_collapsed), monitor)?;
         Ok((draws, diagnostics))
     }
 }

@@ -30,7 +30,7 @@ fn every_target_has_its_exact_gradient() {
     let monitor = Monitor::default();
     for (name, model) in models() {
         let sampling = Sampling::of_everything(&model, &monitor).unwrap();
-        if sampling.is_collapsed() {
+        if sampling.is_collapsed {
             check_gradient(&name, sampling.collapsed());
         } else {
             check_gradient(&name, sampling.joint(None));
@@ -61,8 +61,14 @@ fn collapsed_and_joint_sampling_agree() {
         let coordinates =
             pilot::coordinates(&mut marginal, (&point, &[]), &covariance, &globals).unwrap();
         let information = marginal.working.information(&marginal.criterion.parameters(&point));
-        let sampling =
-            Sampling { marginal, coordinates, information, notes: Vec::new(), rivals: Vec::new() };
+        let sampling = Sampling {
+            marginal,
+            coordinates,
+            information,
+            notes: Vec::new(),
+            rivals: Vec::new(),
+            is_collapsed: false,
+        };
         let run =
             chains::run(model, || sampling.joint(None), &options.schedule(), &monitor).unwrap();
         let walked = Draws::new(model, (4, 0), (run.parameters, run.anchors), Vec::new());

@@ -8,6 +8,10 @@ pub(crate) fn find<E>(
     [mut stale, mut latest]: [(f64, f64); 2],
     tolerance: f64,
 ) -> Result<f64, E> {
+    if (stale.1 > 0.0) == (latest.1 > 0.0) {
+        // The root is at one end, and rounding has put it just outside.
+        return Ok(if stale.1.abs() < latest.1.abs() { stale.0 } else { latest.0 });
+    }
     let mut width = (latest.0 - stale.0).abs();
     for step in 1..=400 {
         let gap = stale.0 - latest.0;
@@ -54,6 +58,7 @@ mod tests {
             x.exp() - 3.0
         };
         assert!((between(smooth, [0.0, 2.0], 1e-12) - 3f64.ln()).abs() < 1e-12 && calls < 14);
+        assert_eq!(between(|x| x + 1e-17, [0.0, 9.0], 1e-12), 0.0);
         let jump = |x: f64| if x < 0.3 { -1e-9 } else { 5.0 };
         assert!((between(jump, [-50.0, 7.0], 1e-10) - 0.3).abs() < 1e-9);
     }

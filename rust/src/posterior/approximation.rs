@@ -246,14 +246,15 @@ impl Intervals<'_> {
         (predictor.units.to_user(eta), variance * (slope * predictor.units.scale).powi(2))
     }
 
-    /// A row's predictor on the link scale. `gradient` is scratch space, an entry a parameter.
+    /// A row's predictor on the link scale, and its SD at fixed parameters.
+    /// `gradient` is scratch space, an entry a parameter.
     pub fn row(
         &self,
         index: usize,
         row: (&Design, usize),
         anchor: Anchor,
         gradient: &mut [f64],
-    ) -> Estimate {
+    ) -> (Estimate, f64) {
         let (centre, own) = self.linearise(index, row, anchor, gradient);
         let covariance =
             if matches!(anchor, Anchor::Reference) { &self.total } else { &self.corrected };
@@ -263,6 +264,6 @@ impl Intervals<'_> {
             Anchor::New => f64::INFINITY,
             Anchor::Reference => self.degrees_of_freedom(gradient),
         };
-        self.estimate(Bell { centre, scale, df })
+        (self.estimate(Bell { centre, scale, df }), own.sqrt())
     }
 }

@@ -95,10 +95,13 @@ impl Request<'_> {
             .map_or(self.otherwise, |g| Anchor::Fitted(g as usize))
     }
 
+    fn trials(&self, row: usize) -> f64 {
+        self.trials.map_or(1.0, |all| all[row])
+    }
+
     fn transform(&self, row: usize, eta: f64) -> (f64, f64) {
-        let ((value, slope), trials) =
-            (self.link.invert(eta), self.trials.map_or(1.0, |all| all[row]));
-        (trials * value, trials * slope)
+        let (value, slope) = self.link.invert(eta);
+        (self.trials(row) * value, self.trials(row) * slope)
     }
 
     fn approximate(
@@ -109,11 +112,20 @@ impl Request<'_> {
     ) -> Vec<Estimate> {
         let mut gradient = vec![0.0; size];
         let predict = |row| {
-            let eta =
-                intervals.row(self.predictor, (self.design, row), self.anchor(row), &mut gradient);
-            let [centre, lower, upper] =
+            let anchor = self.anchor(row);
+            let (eta, own) =
+                intervals.row(self.predictor, (self.design, row), anchor, &mut gradient);
+            let [(centre, slope), lower, upper] =
                 [eta.estimate, eta.lower, eta.upper].map(|x| self.transform(row, x));
-            Estimate { estimate: centre.0, sd: centre.1 * eta.sd, lower: lower.0, upper: upper.0 }
+            // A new group has no mode of its own, and the value at theta_ref is only its median.
+            let moments = |sd: f64| self.link.moments(eta.estimate, sd);
+            let (estimate, sd) = match anchor {
+                Anchor::New => {
+                    (self.trials(row) * moments(own).0, self.trials(row) * moments(eta.sd).1)
+                }
+                _ => (centre, slope * eta.sd),
+            };
+            Estimate { estimate, sd, lower: lower.0, upper: upper.0 }
         };
         rows.map(predict).collect()
     }

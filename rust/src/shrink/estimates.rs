@@ -44,3 +44,10 @@ pub(super) fn check_for_fit(units: &Units, least: usize, monitor: &Monitor) -> R
     );
     Ok([NoteKind::Remark.note(text)].into_iter().chain(units.missing_note(monitor)?).collect())
 }
+
+/// The warning for a prior about zero that has put all its weight there.
+pub(super) fn all_null_note() -> Note {
+    NoteKind::Boundary.note(
+        "the fitted prior is a point mass at 0: the estimates vary no more than their errors explain",
+    )
+}

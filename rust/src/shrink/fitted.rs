@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::estimates::is_informative;
 use super::rule::{Rule, fill};
+use super::stein::stein_estimate;
 use super::{
     BetaPrior, Fit, FlatPrior, GammaPrior, JamesSteinPrior, NormalPrior, NpmlePrior,
     PointLaplacePrior, PointNormalPrior, RobbinsPrior, ScaleMixturePrior, Units, VariancePrior,
@@ -99,32 +99,10 @@ impl FittedPrior {
         fill(units, monitor, |piece, out| rule.above(piece, threshold, out))
     }
 
-    /// Stein's unbiased estimate of the total squared error over the informative units, with the
-    /// prior taken as known. The rule's slope in x comes from a central difference.
+    /// Stein's unbiased estimate of the total squared error, for units that the prior was not
+    /// fitted to. For those that it was, see [`risk_estimate_of`](super::risk_estimate_of).
     pub fn risk_estimate(&self, units: &Units, monitor: &Monitor) -> Result<f64> {
-        const STEP: f64 = 1e-5;
         let rule = self.checked(units, monitor)?;
-        if !rule.is_signed() {
-            return Err(Error::Input(
-                "Stein's risk estimate is for estimates with standard errors".into(),
-            ));
-        }
-        let moved = |step: f64| -> Result<Vec<f64>> {
-            let x = fill(units, monitor, |piece, out| {
-                let shift =
-                    |(x, se): (f64, f64)| if is_informative(x, se) { x + step * se } else { x };
-                out.iter_mut().zip(piece.rows()).for_each(|(out, unit)| *out = shift(unit));
-            })?;
-            Ok(rule.shrink(&units.with_observed(&x), monitor)?.mean)
-        };
-        let (below, above) = (moved(-STEP)?, moved(STEP)?);
-        let pieces = units.map(monitor, |piece| {
-            let rows = piece.rows().zip(below[piece.start..].iter().zip(&above[piece.start..]));
-            let term = |((x, se), (below, above)): ((f64, f64), (&f64, &f64))| {
-                (0.5 * (below + above) - x).powi(2) + se * ((above - below) / STEP - se)
-            };
-            rows.filter(|&((x, se), _)| is_informative(x, se)).map(term).sum::<f64>()
-        })?;
-        Ok(pieces.iter().sum())
+        stein_estimate(units, 1e-5, monitor, |moved| rule.shrink(moved, monitor))
     }
 }

@@ -105,7 +105,9 @@ impl BellRule for JamesSteinPrior {
         } else {
             self.center + self.factor * (x - self.center)
         };
-        let variance = kept * noise
+        // A negative factor or a limit moves the estimate off the posterior mean, which adds error.
+        let variance = (centre - self.center - kept * (x - self.center)).powi(2)
+            + kept * noise
             + (1.0 - kept) * self.center_variance
             + self.factor_variance * (x - self.center).powi(2);
         (

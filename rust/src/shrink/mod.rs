@@ -29,6 +29,7 @@ mod poisson_mixture;
 mod risk;
 mod robbins;
 mod rule;
+mod stein;
 mod tally;
 mod units;
 mod variances;
@@ -45,6 +46,7 @@ pub use point::{PointLaplacePrior, PointNormalPrior, point_laplace, point_normal
 pub use risk::{BayesRisk, bayes_risk, risk};
 pub use robbins::{RobbinsMethod, RobbinsPrior, robbins};
 pub use rule::Shrunk;
+pub use stein::risk_estimate_of;
 pub use units::{Units, Values};
 pub use variances::{VariancePrior, variances};
 

@@ -46,12 +46,15 @@ pub fn scale_mixture(
     monitor: &Monitor,
 ) -> Result<Fit<ScaleMixturePrior>> {
     grid.map_or(Ok(()), |grid| grid::check(grid, 0.0))?;
-    let notes = estimates::check_for_fit(units, 1, monitor)?;
+    let mut notes = estimates::check_for_fit(units, 1, monitor)?;
     let extent = Extent::new(units, monitor)?;
     let bins = Bins::new(units, extent, Keep::Magnitude, monitor)?;
     let grid = grid.map_or_else(|| grid::scales(extent), |grid| grid::sorted(grid.to_vec()));
     let shapes: Vec<_> = grid.iter().map(|&sd| Component { weight: 1.0, mean: 0.0, sd }).collect();
     let found = weights::fit(units, &bins, &shapes, monitor)?;
+    if grid[0] == 0.0 && found.weights[0] > 1.0 - 1e-9 {
+        notes.push(estimates::all_null_note());
+    }
     finish(ScaleMixturePrior { grid, weights: found.weights }, found.gap, notes, units, monitor)
 }
 

@@ -11,6 +11,10 @@ use crate::shrink::Units;
 use crate::shrink::estimates::is_informative;
 use crate::{Error, Monitor, Result};
 
+/// In the fit no se is below this share of x's scale. The rounding in a smaller one's squared weight
+/// would swamp every other unit.
+const LEAST_ERROR: f64 = 1e-6;
+
 /// How a unit with the variance v is weighted, given omega = 1 / (v + tau^2).
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Weighting {
@@ -62,7 +66,7 @@ impl Weigher {
     /// A unit's weight, and that times omega.
     #[inline(always)]
     fn weights(self, x: f64, se: f64) -> [f64; 2] {
-        let variance = (se * self.unit) * (se * self.unit);
+        let variance = (se * self.unit).max(LEAST_ERROR).powi(2);
         let omega = 1.0 / (variance + self.spread);
         let own = f64::from(self.weighting == Weighting::Equal)
             + mask(self.weighting == Weighting::Precision, omega)
@@ -169,8 +173,8 @@ impl<'a> Standardised<'a> {
             })?;
             this.scales[width - 1] = sd.max(quantile(&errors.concat(), None, 0.5));
         }
-        this.least_error /= this.scale();
-        this.most_error /= this.scale();
+        this.least_error = (this.least_error / this.scale()).max(LEAST_ERROR);
+        this.most_error = (this.most_error / this.scale()).max(LEAST_ERROR);
         Ok(this)
     }
 
@@ -217,7 +221,7 @@ impl<'a> Standardised<'a> {
             total.fill_lower_triangle_with_upper_triangle();
             total
         });
-        let penalty = |x: f64, se: f64| match (se * unit).powi(2) {
+        let penalty = |x: f64, se: f64| match (se * unit).max(LEAST_ERROR).powi(2) {
             _ if !is_informative(x, se) => 0.0,
             variance if weighting == Weighting::Risk => {
                 variance * (spread - variance) / (spread + variance)

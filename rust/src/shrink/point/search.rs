@@ -198,7 +198,7 @@ pub(super) fn fit<S: Slab>(units: &Units, monitor: &Monitor) -> Result<Found> {
         .transpose()?;
     let null = exact(0.0, extent.least_se)?[0];
     let Some((_, weight, scale)) = top.filter(|top| top.0 > null + 1e-9) else {
-        notes.push(NoteKind::Boundary.note("the fitted prior is a point mass at 0: the estimates vary no more than their errors explain"));
+        notes.push(crate::shrink::estimates::all_null_note());
         return Ok(Found { null_weight: 1.0, scale: 0.0, gap: 0.0, notes });
     };
     let weight = if weight > 1.0 - 1e-12 { 1.0 } else { weight };
