@@ -4,7 +4,7 @@
 //! the predictors use. Its *parameters* are one vector: for each predictor its reference and then
 //! its coefficients (together the *globals*), followed by the scales. The group *anchors* theta_g
 //! are kept apart from them. All are in standard units, where columns are centred and scaled and so
-//! is an outcome with an identity link; [`Parameter`] leads back to the user's units.
+//! is an outcome with an identity link; each parameter's `Units` lead back to the user's units.
 //!
 //! The first predictor, the *location*, carries the anchors. A model without groups has one
 //! anchor, with tau = 0.

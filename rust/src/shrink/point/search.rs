@@ -12,7 +12,7 @@ use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{BLOCK, dot};
 use crate::optim::{Objective, Quadratic, maximise};
 use crate::shrink::Units;
-use crate::shrink::estimates::{check_for_fit, is_informative};
+use crate::shrink::estimates::{all_null_note, check_for_fit, is_informative};
 use crate::shrink::mixture::bins::{Bins, Extent, Keep};
 use crate::shrink::mixture::grid;
 use crate::{Monitor, Note, NoteKind, Result};
@@ -198,7 +198,7 @@ pub(super) fn fit<S: Slab>(units: &Units, monitor: &Monitor) -> Result<Found> {
         .transpose()?;
     let null = exact(0.0, extent.least_se)?[0];
     let Some((_, weight, scale)) = top.filter(|top| top.0 > null + 1e-9) else {
-        notes.push(crate::shrink::estimates::all_null_note());
+        notes.push(all_null_note());
         return Ok(Found { null_weight: 1.0, scale: 0.0, gap: 0.0, notes });
     };
     let weight = if weight > 1.0 - 1e-12 { 1.0 } else { weight };
