@@ -1,7 +1,8 @@
 //! Half-chains of real numbers, and their variances within and between.
 
 use super::autocovariance::Series;
-use crate::math::simd::{LANES, apply, vectorised};
+use crate::math::simd::{apply, vectorised};
+use crate::math::vector::{dot, sum};
 
 /// The two parts of the variance of a set of half-chains.
 #[derive(Debug, Clone, Copy)]
@@ -65,30 +66,9 @@ impl Series for Halves {
 
 #[apply(vectorised)]
 fn subtract_mean(values: &mut [f64]) -> f64 {
-    let (chunks, rest) = values.as_chunks::<LANES>();
-    let mut sums = [0.0; LANES];
-    for chunk in chunks {
-        for lane in 0..LANES {
-            sums[lane] += chunk[lane];
-        }
-    }
-    let mean = (sums.iter().sum::<f64>() + rest.iter().sum::<f64>()) / values.len() as f64;
+    let mean = sum(values) / values.len() as f64;
     for value in values {
         *value -= mean;
     }
     mean
-}
-
-#[apply(vectorised)]
-fn dot(left: &[f64], right: &[f64]) -> f64 {
-    let (left, left_rest) = left.as_chunks::<LANES>();
-    let (right, right_rest) = right.as_chunks::<LANES>();
-    let mut sums = [0.0; LANES];
-    for (left, right) in left.iter().zip(right) {
-        for lane in 0..LANES {
-            sums[lane] += left[lane] * right[lane];
-        }
-    }
-    let rest: f64 = left_rest.iter().zip(right_rest).map(|(left, right)| left * right).sum();
-    sums.iter().sum::<f64>() + rest
 }

@@ -70,12 +70,12 @@ impl<'a> Marginal<'a> {
             (working, Source::Exact(pooled))
         } else {
             let (weights, offset) = (model.weights.as_deref(), model.designs[0].offset.as_deref());
-            let own = |rows: std::ops::Range<usize>| {
-                let estimate =
-                    model.outcome().intercept(rows.clone(), weights, offset.map(|all| &all[rows]));
-                if estimate.is_finite() { estimate } else { model.outcome().centre }
-            };
-            let anchors: Vec<f64> = model.anchor_rows().map(own).collect();
+            let mut anchors = model.outcome().group_intercepts(&model.starts, weights, offset);
+            // A group without trials has no estimate of its own.
+            anchors
+                .iter_mut()
+                .filter(|own| !own.is_finite())
+                .for_each(|own| *own = model.outcome().centre);
             guess[0] = anchors.iter().sum::<f64>() / anchors.len() as f64;
             let working =
                 Working::new(&mut sweeper, Point { parameters: &guess, anchors: &anchors }, None);

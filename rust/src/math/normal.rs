@@ -2,6 +2,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
+use super::elementary::polynomial;
+
 /// The probability of a value below `x`, with a small relative error in the lower tail.
 pub fn cdf(x: f64) -> f64 {
     0.5 * libm::erfc(-x * FRAC_1_SQRT_2)
@@ -40,10 +42,6 @@ pub fn quantile(probability: f64) -> f64 {
 }
 
 /// The coefficients start with the constant.
-fn polynomial(coefficients: &[f64], x: f64) -> f64 {
-    coefficients.iter().rev().fold(0.0, |sum, coefficient| sum * x + coefficient)
-}
-
 /// The numerator and denominator of AS 241 for probabilities within 0.425 of a half.
 const CENTRE: [[f64; 8]; 2] = [
     [

@@ -52,6 +52,19 @@ impl Outcome {
         intercept
     }
 
+    /// The [`intercept`](Self::intercept) of each group, whose rows begin at `starts`.
+    pub(crate) fn group_intercepts(
+        &self,
+        starts: &[usize],
+        weights: Option<&[f64]>,
+        offset: Option<&[f64]>,
+    ) -> Vec<f64> {
+        let groups = starts.windows(2).map(|pair| pair[0]..pair[1]);
+        groups
+            .map(|rows| self.intercept(rows.clone(), weights, offset.map(|all| &all[rows])))
+            .collect()
+    }
+
     fn exposure(&self, row: usize, weights: Option<&[f64]>) -> f64 {
         weights.map_or(1.0, |weights| weights[row]) * self.size_of(row)
     }

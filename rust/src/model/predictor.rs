@@ -103,9 +103,7 @@ impl Columns {
 
 /// The range over which a spline W has its knots: nearly all of the groups' own estimates.
 fn knot_range(outcome: &Outcome, sample: Sample, offset: Option<&[f64]>) -> (f64, f64) {
-    let estimates: Vec<f64> = (sample.starts.windows(2).map(|pair| pair[0]..pair[1]))
-        .map(|rows| outcome.intercept(rows.clone(), sample.weights, offset.map(|all| &all[rows])))
-        .collect();
+    let estimates = outcome.group_intercepts(sample.starts, sample.weights, offset);
     let [low, high] = [0.02, 0.98].map(|share| quantile(&estimates, None, share));
     if high > low { (low, high) } else { (low - 0.5, high + 0.5) }
 }

@@ -204,15 +204,14 @@ impl BellRule for NormalPrior {
         let bell = match &self.intervals {
             NormalIntervals::Plugin | NormalIntervals::Robust { .. } => plain,
             NormalIntervals::Propagate { covariance, drift, log_sd_variance, covariance_slope } => {
-                let inherit =
-                    |matrix| shrinkage * shrinkage * self.quadratic_form(matrix, piece, row);
                 let drift: f64 =
                     self.design(piece, row).zip(drift).map(|(x, drift)| x * drift).sum();
                 let form = self.quadratic_form(covariance, piece, row);
-                let (inherited, variance) =
-                    (inherit(covariance), weights.propagated([form, drift, *log_sd_variance]));
+                let variance = weights.propagated([form, drift, *log_sd_variance]);
                 let df = covariance_slope.as_ref().map_or(f64::INFINITY, |matrix| {
-                    let slope = variance_slope(shrinkage, own, inherited) + inherit(matrix);
+                    let square = shrinkage * shrinkage;
+                    let slope = variance_slope(shrinkage, own, square * form)
+                        + square * self.quadratic_form(matrix, piece, row);
                     satterthwaite(variance, slope * slope * log_sd_variance)
                 });
                 Bell { scale: variance.sqrt(), df, ..plain }
