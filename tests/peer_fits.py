@@ -6,15 +6,31 @@ import robbins as rb
 
 # Coefficients are in the peer's standard errors, and group SDs and standard errors are relative.
 # lme4 and metafor hold the variances fixed in their standard errors, so those agree only roughly.
-LIMITS = {"loglik": 1e-4, "coef": 0.01, "sd": 0.005, "se": 0.1, "fitted": 1e-3, "modes": 2e-3}
+# A smooth's basis is not the peer's: its fitted values are in residual SDs, as a root mean square.
+LIMITS = {
+    "loglik": 1e-4,
+    "coef": 0.01,
+    "sd": 0.005,
+    "cor": 0.005,
+    "se": 0.1,
+    "fitted": 1e-3,
+    "modes": 2e-3,
+    "curve": 0.1,
+    "edf": 1.5,
+}
 
 
 def gaps(case, frame):
-    columns = {key: case[key] for key in ("se", "trials", "offset") if key in case}
+    columns = {key: case[key] for key in ("se", "trials", "offset", "slots") if key in case}
     model = rb.Model(case["formula"], frame, case["family"], **columns)
     fit = rb.fit_eb(model, method=case["method"])
     assert fit.diagnostics.converged
     assert fit.diagnostics.boundary == case.get("boundary", False)
+
+    if "edf" in case:
+        misses = fit.predict()["estimate"].to_numpy() - case["fitted"]
+        edf = abs(fit.smooths()["edf"].item() - case["edf"])
+        return {"curve": np.sqrt(np.mean(misses**2)) / case["sigma"], "edf": edf}
 
     found = {"loglik": [abs(fit.log_marginal - case["loglik"])], "coef": [], "se": []}
     for slot, terms in case["coef"].items():
@@ -23,17 +39,25 @@ def gaps(case, frame):
         for term, (estimate, se) in terms.items():
             found["coef"].append(abs(coef.loc[term, "estimate"] - estimate) / se)
             found["se"].append(abs(coef.loc[term, "sd"] / se - 1))
-    [(group, sds)] = case["sd"]["mu"].items()
-    tau, peer_tau = fit.scales().loc[(group, "Intercept"), "estimate"], sds["Intercept"]
-    found["sd"] = [abs(tau / peer_tau - 1) if peer_tau else np.inf * tau if tau else 0]
+    found["sd"], found["cor"], found["modes"] = [0], [0], [0]
+    for slot, groups in case["sd"].items():
+        scales = fit.scales(slot=slot)["estimate"]
+        assert set(scales.index) == {(group, term) for group in groups for term in groups[group]}
+        for (group, term), tau in scales.items():
+            peer = groups[group][term]
+            found["sd"].append(abs(tau / peer - 1) if peer else np.inf * tau if tau else 0)
+    for slot, groups in case.get("cor", {}).items():
+        for (group, *terms), value in fit.correlations(slot=slot)["estimate"].items():
+            found["cor"].append(abs(value - groups[group][",".join(terms)]))
 
     fitted = np.array(case["fitted_head"])
     found["fitted"] = abs(fit.predict()["estimate"].to_numpy()[: len(fitted)] / fitted - 1)
-    deviations = fit.groups(group)["deviation"].rename(str)
-    modes = case["ranef_head"][group].items()
-    found["modes"] = [abs(deviations[level] - mode) / (peer_tau or 1) for level, mode in modes]
+    for group, modes in case["ranef_head"].items():
+        deviations = fit.groups(group, term="Intercept")["deviation"].rename(str)
+        unit = case["sd"]["mu"][group]["Intercept"] or 1
+        found["modes"] += [abs(deviations[level] - mode) / unit for level, mode in modes.items()]
     return {name: np.max(values) for name, values in found.items()}
 
 
 def is_within_limits(found):
-    return all(found[name] <= limit for name, limit in LIMITS.items())
+    return all(gap <= LIMITS[name] for name, gap in found.items())

@@ -1,4 +1,4 @@
-"""Checks every supported case in a folder of peers' fits: `reference_sweep.py FOLDER`."""
+"""Checks every case in a folder of peers' fits: `reference_sweep.py FOLDER`."""
 
 import json
 import sys
@@ -10,8 +10,6 @@ import shrinkage_cases
 from peer_fits import gaps, is_within_limits
 
 import robbins as rb
-
-FEATURES = {"intercept"}
 
 
 def check_model(case, frame):
@@ -27,8 +25,8 @@ def check_shrinkage(case, frame):
     return not failed, {name: found[name][0] for name in failed or [worst]}
 
 
-def sweep(folder, check, is_supported=lambda case: True):
-    for case in filter(is_supported, json.loads((folder / "cases.json").read_text())):
+def sweep(folder, check):
+    for case in json.loads((folder / "cases.json").read_text()):
         try:
             passed, found = check(case, pd.read_csv(folder / case["data"]))
             figures = "  ".join(f"{name} {gap:.1e}" for name, gap in found.items())
@@ -41,7 +39,7 @@ def sweep(folder, check, is_supported=lambda case: True):
 def main(folder):
     warnings.simplefilter("ignore", rb.BoundaryWarning)
     outcomes = [
-        *sweep(folder, check_model, lambda case: case["feature"] in FEATURES),
+        *sweep(folder, check_model),
         *sweep(folder / "shrinkage", check_shrinkage),
     ]
     print(f"reference: {sum(outcomes)} passed, {outcomes.count(False)} failed")

@@ -41,7 +41,7 @@ def errors_away(values, expected, own_error=0):
 def schools_by_quadrature(tau_prior):
     """Weights on a grid of theta_ref and log tau, with the anchors' normal posteriors there."""
     y, se = SCHOOLS.effect.to_numpy(), SCHOOLS.se.to_numpy()
-    grid = np.meshgrid(np.linspace(-70, 85, 156), np.geomspace(1e-3, 300, 600))
+    grid = np.meshgrid(np.linspace(-70, 85, 621), np.geomspace(1e-4, 300, 600))
     reference, tau = (axis.reshape(-1, 1) for axis in grid)
     weights = stats.norm.pdf(y, reference, np.hypot(se, tau)).prod(axis=1, keepdims=True)
     weights *= stats.t.pdf(reference, 3, np.average(y, weights=se**-2), 2.5 * UNIT)
@@ -53,7 +53,7 @@ def schools_by_quadrature(tau_prior):
 
 def schools_gaps(given, tau_prior):
     weights, reference, tau, anchors = schools_by_quadrature(tau_prior)
-    draws = rb.fit_fb(schools(rb.priors.Priors(tau=given)), draws=25_000, seed=1).draws
+    draws = rb.fit_fb(schools(rb.priors.Priors(tau=given)), draws=50_000, seed=1).draws
     found = {}
     for name, grid in {"theta_ref": reference, "tau[school]": tau}.items():
         mean, values = weights @ grid, draws[name]

@@ -110,6 +110,16 @@ def label_index(labels: Sequence[Any], name: str | None = None) -> pd.Index[Any]
     return index
 
 
+def label_levels(levels: dict[str, list[str]]) -> pd.Index[Any]:
+    """An index with a level for each name, which is a plain one if there is only one."""
+    import pandas as pd
+
+    if len(levels) > 1:
+        return pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
+    [(name, labels)] = levels.items()
+    return label_index(labels, name)
+
+
 def _is_pandas(value: object, kind: str) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(value, getattr(pandas, kind))

@@ -38,7 +38,9 @@ class EbDiagnostics:
         start_values: The criterion at the maximum that each start led to; NaN if it led to none.
         dispersion: The highest of those less the lowest.
         multimodal: Whether the starts led to more than one maximum.
-        boundary: Whether a scale is estimated at exactly 0, or a shape at infinity.
+        boundary: Whether a scale is estimated at exactly 0, a covariance as singular, or a shape
+            at its limit.
+        slot_condition_numbers: The condition number of each slot's own part of that Hessian.
     """
 
     converged: bool
@@ -49,6 +51,7 @@ class EbDiagnostics:
     dispersion: float
     multimodal: bool
     boundary: bool
+    slot_condition_numbers: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +59,9 @@ class Correction:
     """What the correction does to 95% intervals.
 
     Attributes:
-        inflation: For each coefficient and anchor, its interval's width over the plug-in one's.
-        constant: kappa Sigma for the reference: a number for one slot, and for K slots an array
-            shaped (K, 1, 1).
+        inflation: For each part of the lower level, its interval's width over the plug-in one's.
+        constant: kappa Sigma for the references. With one slot it is a number, or for p outcomes a
+            p x p matrix. With K slots it is shaped (K, p, p), and NaN where an outcome lacks one.
     """
 
     method: str
@@ -79,9 +82,14 @@ class EbFit(Fit):
         """The maximised log-likelihood, with all constants and no prior on the upper level."""
         return self._core.log_marginal()
 
+    @property
+    def upper_level(self) -> dict[str, float]:
+        """The estimated references, scales and correlations, by their names among the draws."""
+        return self._core.upper_level()
+
     @cached_property
     def diagnostics(self) -> EbDiagnostics:
-        return EbDiagnostics(*self._core.diagnostics())
+        return EbDiagnostics(*self._core.diagnostics(), dict(self._core.slot_condition_numbers()))
 
     @cached_property
     def correction(self) -> Correction:
@@ -89,7 +97,9 @@ class EbFit(Fit):
 
         names, ratios, constants = self._core.correction(0.95)
         inflation = pd.Series(ratios, label_index(names, "quantity"), float, "inflation")
-        constant = constants[0] if len(constants) == 1 else np.reshape(constants, (-1, 1, 1))
+        size = len(self.model.slots)
+        tensor = np.reshape(constants, (-1, size, size))
+        constant = tensor if len(tensor) > 1 else tensor[0] if size > 1 else tensor.item()
         return Correction(self._correction, inflation, constant)
 
     @known_keywords

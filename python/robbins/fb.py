@@ -23,6 +23,7 @@ from robbins._arguments import (
 )
 from robbins._display import table
 from robbins._frames import label_index
+from robbins.eb import EbFit
 from robbins.fit import Fit
 from robbins.model import Model
 
@@ -66,7 +67,7 @@ class FbFit(Fit):
 
     @cached_property
     def draws(self) -> Mapping[str, NDArray[np.float64]]:
-        """Read-only arrays shaped (chain, draw), or (chain, draw, level) for `theta[<group>]`."""
+        """Read-only arrays shaped (chain, draw), or (chain, draw, level) for group effects."""
         return self._core.draws()
 
     @cached_property
@@ -81,7 +82,7 @@ class FbFit(Fit):
         return FbDiagnostics(*self._core.diagnostics(), ebfmi, parameters, chains)
 
     def _title(self) -> str:
-        chains, draws = self.draws["theta_ref"].shape
+        chains, draws = next(iter(self.draws.values())).shape
         sampler = self.diagnostics.sampler
         return (
             f'Full Bayes: {chains} chains of {draws:,} draws, sampler "{sampler}", seed {self.seed}'
@@ -120,6 +121,7 @@ def fit_fb(
     threads: int | None = None,
     progress: bool = False,
     *,
+    fixed: Mapping[str, float] | EbFit | None = None,
     warmup: int = 150,
     target_acceptance: float = 0.9,
     sampler: str = "auto",
@@ -131,6 +133,8 @@ def fit_fb(
         seed: One seed gives the same draws on any number of threads. By default a fresh one.
         threads: By default every core.
         progress: Whether to show a progress bar.
+        fixed: Parts of the upper level to hold at given values, by their names among the draws. An
+            EB fit stands for the whole of its `upper_level`.
         warmup: The iterations of a warm-up that finds nothing to correct.
         target_acceptance: What the step size is tuned to. Raise it if there are divergences.
         sampler: "static" trajectories, "nuts", or "auto": static, then NUTS if that mixed badly.
@@ -139,6 +143,9 @@ def fit_fb(
     sizes = whole("chains", chains), whole("draws", draws), seed, whole("warmup", warmup)
     options = (*sizes, number("target_acceptance", target_acceptance), text("sampler", sampler))
     packed = instance("model", model, Model)._core
+    given = fixed.upper_level if isinstance(fixed, EbFit) else {} if fixed is None else fixed
+    instance("fixed", given, Mapping)  # type: ignore[type-abstract]
+    held = {text("a key of fixed", name): number(name, value) for name, value in given.items()}
     with _progress_bar(progress) as report:
-        core = _core.FbFit(packed, options, thread_count(threads), report)
+        core = _core.FbFit(packed, options, held, thread_count(threads), report)
     return FbFit(model, core, seed)

@@ -5,14 +5,21 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from robbins import _core
 from robbins._arguments import known_keywords, number, optional_text, text
 from robbins._display import ESTIMATES, Text, announce, block, paragraphs, table
-from robbins._frames import label_index, row_index
+from robbins._frames import label_index, label_levels, row_index
 from robbins.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def _choice(outcome: object, slot: object, level: object) -> tuple[str | None, str, float]:
+    return optional_text("outcome", outcome), text("slot", slot), number("level", level)
 
 
 class Fit(ABC):
@@ -28,45 +35,94 @@ class Fit(ABC):
         self.notes = announce(tables.notes(), depth=4)
         self._tables = tables
 
-    @known_keywords
-    def reference(self, level: float = 0.95, slot: str | None = None) -> pd.DataFrame:
-        """theta_ref, the value for an average row on the link scale, by slot."""
-        slots, _, values = self._tables.reference(
-            optional_text("slot", slot), number("level", level)
-        )
-        return table(values, ESTIMATES, label_index(slots, "slot"))
+    def _table(
+        self, rows: _core._Table, names: dict[str, int], by_outcome: bool = False
+    ) -> pd.DataFrame:
+        """`names` gives each level of the index its place among the rows' labels."""
+        labels, values = rows
+        if by_outcome and len(self.model.slots) > 1:
+            names = {"outcome": 0, **names}
+        return table(values, ESTIMATES, label_levels({key: labels[names[key]] for key in names}))
 
     @known_keywords
-    def coef(self, level: float = 0.95, slot: str = "mu") -> pd.DataFrame:
+    def reference(
+        self, level: float = 0.95, slot: str | None = None, outcome: str | None = None
+    ) -> pd.DataFrame:
+        """theta_ref, the value for an average row on the link scale, by slot.
+
+        With several outcomes and no `outcome`, the index begins with a level that names it, as do
+        those of `coef`, `scales` and `smooths`.
+        """
+        names = optional_text("outcome", outcome), optional_text("slot", slot)
+        rows = self._tables.reference(*names, number("level", level))
+        return self._table(rows, {"slot": 1}, outcome is None)
+
+    @known_keywords
+    def coef(
+        self, level: float = 0.95, slot: str = "mu", outcome: str | None = None
+    ) -> pd.DataFrame:
         """The coefficients by term. `Intercept` is the usual one, at covariates = 0."""
-        _, terms, values = self._tables.coef(text("slot", slot), number("level", level))
-        return table(values, ESTIMATES, label_index(terms, "term"))
+        rows = self._tables.coef(_choice(outcome, slot, level))
+        return self._table(rows, {"term": 2}, outcome is None)
 
     @known_keywords
-    def scales(self, level: float = 0.95, slot: str = "mu") -> pd.DataFrame:
-        """The SDs of the group effects, by group and term."""
-        import pandas as pd
+    def scales(
+        self, level: float = 0.95, slot: str = "mu", outcome: str | None = None
+    ) -> pd.DataFrame:
+        """The SDs of the group effects, by group and term, for the covariates as given."""
+        rows = self._tables.scales(_choice(outcome, slot, level))
+        return self._table(rows, {"group": 1, "term": 2}, outcome is None)
 
-        groups, terms, values = self._tables.scales(text("slot", slot), number("level", level))
-        index = pd.MultiIndex.from_arrays([groups, terms], names=["group", "term"])
-        return table(values, ESTIMATES, index)
+    @known_keywords
+    def correlations(
+        self, level: float = 0.95, slot: str = "mu", outcome: str | None = None
+    ) -> pd.DataFrame:
+        """The correlations of those effects, and of Gaussian outcomes' "residual"s."""
+        rows = self._tables.correlations(_choice(outcome, slot, level))
+        return self._table(rows, {"group": 1, "term": 2, "other": 3})
+
+    @known_keywords
+    def smooths(
+        self, level: float = 0.95, slot: str = "mu", outcome: str | None = None
+    ) -> pd.DataFrame:
+        """Each smooth's scale, and then `edf`, its effective degrees of freedom."""
+        rows, edf = self._tables.smooths(_choice(outcome, slot, level))
+        return self._table(rows, {"term": 2}, outcome is None).assign(edf=edf)
+
+    @known_keywords
+    def smooth(
+        self,
+        name: str | None = None,
+        at: ArrayLike | None = None,
+        level: float = 0.95,
+        slot: str = "mu",
+        outcome: str | None = None,
+    ) -> pd.DataFrame:
+        """One smooth's curve on the link scale, at the values `at` or at 100 over its range."""
+        points = None if at is None else [number("at", x) for x in np.ravel(at)]
+        choice = _choice(outcome, slot, level)
+        argument, points, values = self._tables.smooth(optional_text("name", name), points, choice)
+        return table(values, ESTIMATES, label_index(points, argument))
 
     @known_keywords
     def groups(
-        self, name: str | None = None, level: float = 0.95, slot: str = "mu"
+        self,
+        name: str | None = None,
+        level: float = 0.95,
+        slot: str = "mu",
+        outcome: str | None = None,
+        term: str | None = None,
     ) -> pd.DataFrame:
-        """Each group's anchor theta_g, by its label.
+        """Each group's anchor theta_g, by its label; or its own coefficient for a `term`.
 
-        The further columns are `deviation` from theta_ref; `n`, the rows counted by their weights;
-        `raw`, the group's own estimate given the covariates' effects; and `shrinkage`, the weight
-        of theta_ref in the estimate.
+        The further columns are `deviation` from the population's; `n`, the rows counted by their
+        weights; `raw`, the group's own estimate given everything else; and `shrinkage`, the weight
+        of the population in the estimate.
         """
-        values = self._tables.groups(
-            optional_text("name", name), text("slot", slot), number("level", level)
-        )
-        grouping = self.model._core.grouping()
-        index = label_index(self.model._core.levels(), grouping[0] if grouping else None)
-        return table(values, (*ESTIMATES, "deviation", "n", "raw", "shrinkage"), index)
+        names = optional_text("name", name), optional_text("term", term)
+        grouping, levels, values = self._tables.groups(*names, _choice(outcome, slot, level))
+        columns = *ESTIMATES, "deviation", "n", "raw", "shrinkage"
+        return table(values, columns, label_index(levels, grouping))
 
     @known_keywords
     def predict(
@@ -76,17 +132,17 @@ class Fit(ABC):
         groups: str = "fitted",
         level: float = 0.95,
         slot: str = "mu",
+        outcome: str | None = None,
     ) -> pd.DataFrame:
         """One prediction for each row of `frame`, or of the model's own data, with its index.
 
         Args:
             frame: New data. A row that lacks a value, or was left out of the fit, gets NaN.
             kind: "mean" of the outcome, or the predictor on the "link" scale.
-            groups: "fitted" uses each row's group, and a new draw for an unseen one; "new" draws a
-                group for every row; "zero" uses theta_ref.
+            groups: "fitted" uses each row's groups, and a new draw for an unseen one; "new" draws
+                groups for every row; "zero" uses theta_ref.
         """
-        request = text("kind", kind), text("groups", groups), text("slot", slot)
-        options = (*request, number("level", level))
+        options = text("kind", kind), text("groups", groups), _choice(outcome, slot, level)
         if frame is None:
             return table(self._tables.predict(None, options), ESTIMATES, self.model._index)
         payload = self.model._read(frame, self._tables.prediction_columns(options))
@@ -95,20 +151,30 @@ class Fit(ABC):
     @known_keywords
     def summary(self, level: float = 0.95) -> Text:
         """The fit on one screen."""
+        title = f"Reference, on the link scale, with {100 * level:g}% intervals"
         parts = [
             f"{self._title()}\n{self.model._description()}\n{self._checks()}",
-            block(
-                f"Reference, on the link scale, with {100 * level:g}% intervals",
-                self.reference(level),
-            ),
+            block(title, self.reference(level)),
         ]
-        if len(coef := self.coef(level)) > 1:
-            parts.append(block("Coefficients", coef))
-        if len(scales := self.scales(level)):
-            parts.append(block("Scales", scales))
-        if (grouping := self.model._core.grouping()) and grouping[1] <= 10:
-            parts.append(block(f"Groups: {grouping[0]}", self.groups(level=level)))
+        for slot in dict.fromkeys(slot for own in self.model.slots.values() for slot in own):
+            parts += self._slot_summary(slot, level)
         return Text("\n\n".join(parts + paragraphs("Note", self.model.notes + self.notes)))
+
+    def _slot_summary(self, slot: str, level: float) -> list[str]:
+        coef, scales = self.coef(level, slot), self.scales(level, slot)
+        has_terms = any(coef.index.get_level_values("term") != "Intercept")
+        tables = {
+            "Coefficients": coef if has_terms else coef[:0],
+            "Scales": scales[scales.index.get_level_values("group") != "smooth"],
+            "Correlations": self.correlations(level, slot),
+            "Smooths": self.smooths(level, slot),
+        }
+        if len(self.model.slots) == 1 and slot == "mu":
+            for name, size in self.model._core.groupings():
+                if size <= 10 and (name, "Intercept") in scales.index:
+                    tables[f"Groups: {name}"] = self.groups(name, level)
+        suffix = "" if slot == "mu" else f" of {slot}"
+        return [block(title + suffix, rows) for title, rows in tables.items() if len(rows)]
 
     @abstractmethod
     def _title(self) -> str:

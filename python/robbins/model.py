@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from robbins import _core
-from robbins._arguments import instance, known_keywords, number, optional_text, text, thread_count
+from robbins._arguments import instance, known_keywords, optional_text, text, thread_count
 from robbins._display import announce
 from robbins._frames import Column, Payload, read_column, read_frame, read_matrix, row_index
+from robbins._settings import ByOutcome, by_outcome
 from robbins.errors import InputError
 from robbins.priors import Priors
 
@@ -19,48 +20,73 @@ from robbins.priors import Priors
 class Model:
     """A hierarchical model and its data, checked and packed for `fit_eb` and `fit_fb`.
 
+    With several outcomes, each argument from `family` to `precision`, `anchor`, and each formula in
+    `slots` can also be a dict by outcome. `family` can be a list too.
+
     Args:
-        formula: Such as "score ~ age + (1 | school)".
+        formula: Such as "score ~ age + (1 | school)" or "y1 + y2 ~ x", or a list of formulas.
         frame: A pandas, polars or Arrow frame, or a dict of arrays.
-        family: "gaussian", "bernoulli", "binomial", "poisson" or "negative_binomial".
+        family: Such as "gaussian", "bernoulli", "poisson", "beta" or "zero_inflated_poisson".
+        slots: Terms for slots other than the mean's, such as {"sigma": "x + (1 | g)"}.
+        link: The mean's link, in place of the family's own: "probit", "cloglog", "log", ...
         se: The column of known standard errors, for "gaussian".
-        trials: The column of trials, for "binomial".
+        trials: The column of trials, for "binomial" and "beta_binomial".
         offset: A column that is added to the mean's predictor, on the link scale.
+        precision: A column that divides each row's dispersion.
         weights: The column that says how many times each row counts.
         priors: Replacements for the default priors.
         anchor: The theta_g at which W has no effect; by default the intercept-only estimate.
+        correlate_anchors: Whether one group's anchors are correlated across outcomes.
+        correlate_residuals: Whether the residuals of Gaussian outcomes are correlated.
         missing: "drop" leaves out incomplete rows with a warning; "raise" refuses them.
         threads: For packing the data; by default every core.
+
+    Attributes:
+        formula: The formulas, joined by "; ".
+        family: The outcomes' families, joined by ", " unless they are all the same.
+        slots: For each outcome, the names of its slots.
     """
 
     formula: str
     family: str
+    slots: dict[str, tuple[str, ...]]
     notes: tuple[str, ...]
 
     @known_keywords
     def __init__(
         self,
-        formula: str,
+        formula: str | Sequence[str],
         frame: object,
-        family: str = "gaussian",
+        family: ByOutcome[str] | Sequence[str] = "gaussian",
         *,
-        se: str | None = None,
-        trials: str | None = None,
-        offset: str | None = None,
+        slots: Mapping[str, ByOutcome[str]] | None = None,
+        link: ByOutcome[str] | None = None,
+        se: ByOutcome[str] | None = None,
+        trials: ByOutcome[str] | None = None,
+        offset: ByOutcome[str] | None = None,
+        precision: ByOutcome[str] | None = None,
         weights: str | None = None,
         priors: Priors | None = None,
-        anchor: float | None = None,
+        anchor: ByOutcome[float] | None = None,
+        correlate_anchors: bool = True,
+        correlate_residuals: bool = True,
         missing: str = "drop",
         threads: int | None = None,
     ) -> None:
-        given = {"se": se, "trials": trials, "offset": offset, "weights": weights}
-        special = {key: optional_text(f"{key}, a column's name,", given[key]) for key in given}
-        names = _core.formula_columns(text("formula", formula))
-        payload = read_frame(frame, names + [name for name in special.values() if name is not None])
-        self.formula, self._index = formula, row_index(frame)
+        several = formula if isinstance(formula, list | tuple) else [formula]
+        formulas = [text("formula", one) for one in several]
+        columns = {"se": se, "trials": trials, "offset": offset, "precision": precision}
+        options = {
+            **by_outcome({"family": family, "link": link, "anchor": anchor, **columns}, slots),
+            "weights": optional_text("weights, a column's name,", weights),
+            "correlate_anchors": instance("correlate_anchors", correlate_anchors, bool),
+            "correlate_residuals": instance("correlate_residuals", correlate_residuals, bool),
+        }
+        specification = _specify(formulas, options, priors, missing)
+        payload = read_frame(frame, specification.columns())
+        self.formula, self._index = "; ".join(formulas), row_index(frame)
         self._matrix_names: list[str] | None = None
-        options = {**special, "anchor": None if anchor is None else number("anchor", anchor)}
-        self._build(formula, payload, options, (family, priors, missing, threads))
+        self._build(specification, payload, threads)
 
     @classmethod
     @known_keywords
@@ -72,9 +98,11 @@ class Model:
         family: str = "gaussian",
         *,
         names: Sequence[str] | None = None,
+        link: str | None = None,
         se: ArrayLike | None = None,
         trials: ArrayLike | None = None,
         offset: ArrayLike | None = None,
+        precision: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         priors: Priors | None = None,
         missing: str = "drop",
@@ -86,9 +114,9 @@ class Model:
         `groups` holds a label for each row. The other arrays mean what those columns do in `Model`.
         """
         model = cls.__new__(cls)
-        arrays = {"se": se, "trials": trials, "offset": offset, "weights": weights}
+        arrays = {"se": se, "trials": trials, "offset": offset, "precision": precision}
         special = {key: None if values is None else key for key, values in arrays.items()}
-        arrays = {"y": y, "group": groups, **arrays}
+        arrays = {"y": y, "group": groups, "weights": weights, **arrays}
         present = {key: values for key, values in arrays.items() if values is not None}
         rows, columns, _ = read_frame(present, list(present))
         covariates = [] if x is None else matrix_columns(x, names)[1]
@@ -98,22 +126,23 @@ class Model:
         model.formula = f"y ~ {' + '.join(right) or 1}"
         model._index, model._matrix_names = None, terms
         payload: Payload = (rows, columns + covariates, [])
-        options = {**special, "anchor": None}
-        model._build(("y", terms, group), payload, options, (family, priors, missing, threads))
+        options = {
+            **by_outcome({"family": text("family", family), "link": link, **special}, None),
+            "weights": None if weights is None else "weights",
+            "correlate_anchors": True,
+            "correlate_residuals": True,
+        }
+        model._build(_specify(("y", terms, group), options, priors, missing), payload, threads)
         return model
 
     def _build(
-        self,
-        formula: str | tuple[str, list[str], str | None],
-        payload: Payload,
-        options: dict[str, Any],
-        settings: tuple[str, Priors | None, str, int | None],
+        self, specification: _core.Specification, payload: Payload, threads: int | None
     ) -> None:
-        self.family, priors, missing, threads = settings
-        options["family"] = text("family", self.family)
-        options["missing"] = text("missing", missing)
-        options["priors"] = None if priors is None else instance("priors", priors, Priors)._encode()
-        self._core = _core.Model(formula, payload, options, thread_count(threads))
+        self._core = _core.Model(specification, payload, thread_count(threads))
+        outcomes = self._core.outcomes()
+        self.slots = {name: tuple(slots) for name, _, slots in outcomes}
+        families = [family for _, family, _ in outcomes]
+        self.family = ", ".join(families if len(set(families)) > 1 else families[:1])
         self.notes = announce(self._core.notes(), depth=3)
 
     def _read(self, frame: object, names: list[str]) -> Payload:
@@ -128,17 +157,30 @@ class Model:
         return self._core.rows()
 
     @property
-    def anchor(self) -> float:
-        """The value of theta_g at which W has no effect."""
-        return self._core.anchor()
+    def anchor(self) -> float | dict[str, float]:
+        """The theta_g at which the mean's W has no effect; by outcome if there are several."""
+        anchors = self._core.anchors()
+        return anchors[0] if len(anchors) == 1 else dict(zip(self.slots, anchors, strict=True))
 
     def _description(self) -> str:
-        grouping = self._core.grouping()
-        groups = f" in {grouping[1]:,} groups" if grouping else ""
+        sizes = " and ".join(f"{size:,}" for _, size in self._core.groupings())
+        groups = f" in {sizes} groups" if sizes else ""
         return f"{self.formula}; {self.family}; {self.rows:,} rows{groups}"
 
     def __repr__(self) -> str:
         return f"<Model: {self._description()}>"
+
+
+def _specify(
+    formula: list[str] | tuple[str, list[str], str | None],
+    options: dict[str, Any],
+    priors: Priors | None,
+    missing: str,
+) -> _core.Specification:
+    encoded = None if priors is None else instance("priors", priors, Priors)._encode()
+    return _core.Specification(
+        formula, {**options, "missing": text("missing", missing), "priors": encoded}
+    )
 
 
 def matrix_columns(x: Any, names: Sequence[str] | None) -> tuple[int, list[tuple[str, Column]]]:

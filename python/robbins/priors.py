@@ -77,17 +77,27 @@ class LearnedScale:
     scale: Prior | None = None
 
 
+@dataclass(frozen=True)
+class LKJ:
+    """For a correlation matrix: the density is its determinant to the power `shape - 1`."""
+
+    shape: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Priors:
     """The priors to replace. Whatever is left out keeps its default.
 
     Attributes:
-        theta_ref: For the location's reference. Only full Bayes uses it.
-        tau: For the SD of the group anchors.
-        a, b, W: For each coefficient of that part, or a `LearnedScale`.
-        coef: For single coefficients, by their names in `fit.coef()`.
-        slots: For the other slots, such as "sigma" or "phi". A prior on the positive numbers is
-            for the slot's value, and any other is for its logarithm.
+        theta_ref: For the locations' references. Only full Bayes uses it.
+        tau: For the SDs of the locations' group anchors.
+        a, b, W: For each coefficient of that part of a location, or a `LearnedScale`.
+        coef: For single coefficients, by what their draws' names have in brackets: "x", "sigma, x".
+        slots: For the other slots' references, such as "sigma" or "y2, phi". A prior on the
+            positive numbers is for the value of a slot with a log link, and any other for its
+            predictor.
+        scales: For single scales, by their draws' names: "tau[g, x]" or "scale[s(x)]".
+        correlation: For every correlation matrix.
     """
 
     theta_ref: Prior | None = None
@@ -97,14 +107,19 @@ class Priors:
     W: Prior | LearnedScale | None = None
     coef: Mapping[str, Prior] = field(default_factory=dict)
     slots: Mapping[str, Prior] = field(default_factory=dict)
+    scales: Mapping[str, Prior] = field(default_factory=dict)
+    correlation: LKJ | None = None
 
     def _encode(self) -> dict[str, Any]:
+        lkj = self.correlation and instance("the prior for correlation", self.correlation, LKJ)
         return {
             "reference": _optional("theta_ref", self.theta_ref),
             "tau": _optional("tau", self.tau),
             "parts": [_part("a", self.a), _part("b", self.b), _part("W", self.W)],
             "coefficients": _named("coef", self.coef),
             "slots": _named("slots", self.slots),
+            "scales": _named("scales", self.scales),
+            "correlation": lkj and number("LKJ's shape", lkj.shape),
         }
 
 

@@ -15,8 +15,8 @@
 //!
 //! let eb = fit_eb(&model, &EbOptions::default(), &Monitor::default())?;
 //! let fb = fit_fb(&model, &FbOptions::default(), &Monitor::default())?;
-//! let schools = fb.posterior().groups(None, "mu", 0.95)?;
-//! assert!(schools[0].anchor.estimate < 15.0);
+//! let schools = fb.posterior().groups(None, None, "mu", 0.95)?;
+//! assert!(schools.rows[0].value.estimate < 15.0);
 //! println!("{}", compare(&eb, &fb, 0.95)?.verdict);
 //! # Ok::<(), robbins::Error>(())
 //! ```

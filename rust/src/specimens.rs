@@ -25,6 +25,21 @@ pub fn frame(rows: usize) -> Frame<'static> {
         ("flag", column(&|row, noise| f64::from(eta(row) + 1.6 * noise > 0.0))),
         ("count", column(&|row, noise| (eta(row) + 1.0 + 0.8 * noise).exp().floor())),
         ("successes", column(&|row, noise| (2.0 + eta(row) + noise).round().clamp(0.0, 4.0))),
+        ("h", column(&|row, _| (row % 7) as f64)),
+        ("cell", column(&|row, _| (row % 4) as f64)),
+        (
+            "other",
+            column(&|row, noise| if row % 5 == 0 { f64::NAN } else { x[row] - eta(row) + noise }),
+        ),
+        ("third", column(&|row, noise| eta(row) + (0.1 * x[row]).exp() * noise)),
+        ("positive", column(&|row, noise| (eta(row) + 0.5 * noise).exp())),
+        ("share", column(&|row, noise| 1.0 / (1.0 + (-eta(row) - 0.5 * noise).exp()))),
+        (
+            "sparse",
+            column(&|row, noise| {
+                f64::from(row % 3 > 0) * (eta(row) + 1.5 + 0.6 * noise).exp().floor()
+            }),
+        ),
         ("x", x.clone()),
     ];
     columns
@@ -75,7 +90,47 @@ pub fn models() -> Vec<(String, Model)> {
             models.push((format!("{name} {se:?} {formula} (case {index})"), model));
         }
     }
+    models.extend(structured(&frame));
     models
+}
+
+/// A formula, a family, and the terms of other slots.
+type Case = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
+
+/// Each kind of group term, smooth, slot formula and joint outcome.
+fn structured(frame: &Frame) -> Vec<(String, Model)> {
+    let cases: [Case; 20] = [
+        ("real ~ x + (1 + x | g)", "gaussian", &[]),
+        ("real ~ x + (1 + x || g) + (1 | h)", "gaussian", &[]),
+        ("real ~ s(x) + (1 | g/cell)", "gaussian", &[]),
+        ("real ~ x + (1 + x + z | g) + (1 + z | h)", "gaussian", &[]),
+        ("count ~ x + (1 + z | g/cell) + (1 | h)", "poisson", &[]),
+        ("flag ~ s(x, k=5) + (1 | g) + (1 | h) + (1 | cell)", "bernoulli", &[]),
+        ("count ~ x + b(x) + (1 + z | g) + (1 | h)", "poisson", &[]),
+        ("real ~ x + W(x, k=4) + b(s(z, k=4)) + (1 | g)", "gaussian", &[]),
+        ("real ~ x + (1 | g)", "gaussian", &[("sigma", "z")]),
+        ("real ~ x + (1 | g)", "gaussian", &[("sigma", "z + b(z) + (1 | g)")]),
+        ("real ~ x + (1 | g)", "student_t", &[("sigma", "b(z)")]),
+        ("positive ~ x + (1 | g)", "gamma", &[("shape", "s(z, k=4)")]),
+        ("positive ~ x + (1 | g)", "lognormal", &[]),
+        ("share ~ x + (1 | g)", "beta", &[("phi", "(1 | h)")]),
+        ("sparse ~ x + (1 | g)", "zero_inflated_negative_binomial", &[("pi", "z + (1 | g)")]),
+        ("sparse ~ x + (1 | g)", "hurdle_poisson", &[("pi", "z")]),
+        ("sparse ~ x + (1 | g)", "tweedie", &[]),
+        ("real + other ~ x + (1 | g)", "gaussian", &[]),
+        ("real + other + third ~ z + (1 | g)", "gaussian", &[("sigma", "x + (1 | h)")]),
+        ("count + successes ~ x + (1 | g)", "poisson", &[]),
+    ];
+    let model = |(formula, name, slots): Case| {
+        let options = ModelOptions {
+            family: family::named(name).unwrap(),
+            slots: slots.iter().map(|&(slot, terms)| (slot.into(), terms.into())).collect(),
+            precision: Some("w".into()).filter(|_| name == "lognormal"),
+            ..ModelOptions::default()
+        };
+        (format!("{name} {formula} {slots:?}"), Model::new(formula, frame, options).unwrap())
+    };
+    cases.map(model).into()
 }
 
 /// Checks `gradient` at `point` against central differences of `value`.

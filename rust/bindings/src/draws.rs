@@ -6,8 +6,8 @@ use numpy::ndarray::{ArrayViewD, IxDyn};
 use numpy::{PyArrayDyn, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use robbins::Error;
 use robbins::posterior::Draws;
-use robbins::{Error, Model};
 
 use crate::error::raise;
 
@@ -15,12 +15,8 @@ use crate::error::raise;
 #[pyclass(frozen, module = "robbins._core")]
 struct DrawStore(Arc<Draws>);
 
-/// A mapping from each name to an array shaped (chain, draw), or (chain, draw, level) for anchors.
-pub fn draws_to_python<'py>(
-    py: Python<'py>,
-    model: &Model,
-    draws: Arc<Draws>,
-) -> PyResult<Bound<'py, PyDict>> {
+/// A mapping from each name to an array shaped (chain, draw), or (chain, draw, level) for effects.
+pub fn draws_to_python<'py>(py: Python<'py>, draws: Arc<Draws>) -> PyResult<Bound<'py, PyDict>> {
     let (store, arrays) = (Bound::new(py, DrawStore(draws))?, PyDict::new(py));
     let (draws, (chains, length)) = (&store.get().0, store.get().0.shape());
     let add = |name: &str, values: &[f64], shape: &[usize], axes: &[usize]| {
@@ -36,13 +32,8 @@ pub fn draws_to_python<'py>(
     for (name, values) in draws.scalars() {
         add(name, values, &[chains, length], &[0, 1])?;
     }
-    if let Some((name, levels)) = model.groups() {
-        add(
-            &format!("theta[{name}]"),
-            draws.anchors(),
-            &[levels.len(), chains, length],
-            &[1, 2, 0],
-        )?;
+    for (name, values) in draws.effects() {
+        add(name, values, &[values.len() / (chains * length), chains, length], &[1, 2, 0])?;
     }
     Ok(arrays)
 }

@@ -1,5 +1,6 @@
 //! The two fits and their comparison.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -15,6 +16,9 @@ use crate::tables::{Matrix, Source, Tables, matrix};
 
 /// Sampling is always worth the threads, and long enough to be interrupted.
 const SAMPLING: usize = usize::MAX;
+
+/// The names, the inflation of each, and each slot's constants.
+type Correction = (Vec<String>, Vec<f64>, Vec<Vec<f64>>);
 
 #[pyclass(frozen, module = "robbins._core")]
 pub struct EbFit {
@@ -65,10 +69,18 @@ impl EbFit {
         )
     }
 
-    /// The names, the inflation of each, and each slot's constant.
-    fn correction(&self, level: f64) -> PyResult<(Vec<String>, Vec<f64>, Vec<f64>)> {
+    fn slot_condition_numbers(&self) -> Vec<(&str, f64)> {
+        self.fit.diagnostics.slot_condition_numbers.clone()
+    }
+
+    fn upper_level(&self) -> BTreeMap<String, f64> {
+        self.fit.upper_level()
+    }
+
+    fn correction(&self, level: f64) -> PyResult<Correction> {
         let (names, inflation) = self.fit.inflation(level).map_err(raise)?.into_iter().unzip();
-        Ok((names, inflation, self.fit.correction_constants(level).map_err(raise)?))
+        let constants = self.fit.correction_constants(level).map_err(raise)?;
+        Ok((names, inflation, constants.into_iter().map(|slot| slot.matrix).collect()))
     }
 
     fn sample<'py>(
@@ -82,7 +94,7 @@ impl EbFit {
         let options = SampleOptions { chains, draws, seed, corrected };
         let draws = Job::sized(self.threads, SAMPLING)
             .run(py, |monitor| self.fit.sample(&options, monitor))?;
-        draws_to_python(py, &self.fit.model, Arc::new(draws))
+        draws_to_python(py, Arc::new(draws))
     }
 }
 
@@ -99,6 +111,7 @@ impl FbFit {
         py: Python<'_>,
         model: &Model,
         options: (usize, usize, u64, usize, f64, String),
+        fixed: BTreeMap<String, f64>,
         threads: Option<usize>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
@@ -112,6 +125,7 @@ impl FbFit {
                     warmup,
                     target_acceptance,
                     sampler: sampler.parse()?,
+                    fixed,
                 };
                 robbins::fit_fb(&model.0, &options, monitor)
             })?;
@@ -123,7 +137,7 @@ impl FbFit {
     }
 
     fn draws<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        draws_to_python(py, &self.fit.model, self.fit.draws.clone())
+        draws_to_python(py, self.fit.draws.clone())
     }
 
     /// The worst R-hat, bulk ESS and tail ESS; the divergences; the kernel; whether collapsed.
@@ -137,7 +151,7 @@ impl FbFit {
         let scalars = self.fit.draws.scalars().map(|(name, _)| name.to_owned());
         let rows =
             self.fit.diagnostics.mixing.iter().map(|row| [row.rhat, row.ess_bulk, row.ess_tail]);
-        (scalars.chain(self.fit.model.anchor_names()).collect(), matrix(py, rows))
+        (scalars.chain(self.fit.model.effect_names()).collect(), matrix(py, rows))
     }
 
     fn chains<'py>(&self, py: Python<'py>) -> Matrix<'py> {

@@ -13,6 +13,7 @@ mod tables;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<model::Specification>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<fits::EbFit>()?;
     module.add_class::<fits::FbFit>()?;

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::PyList;
 use robbins::formula::{Expr, Formula, GroupTerm, Term};
-use robbins::model::{CoefficientPrior, Priors};
+use robbins::model::{CoefficientPrior, OutcomeOptions, Priors, columns_needed};
 use robbins::{Error, ModelOptions, Note, Prior, family};
 
 use crate::error::raise;
-use crate::frame::{PyFrame, labels_to_python};
+use crate::frame::PyFrame;
 use crate::runtime::Job;
 
 /// A distribution's name and parameters.
@@ -29,25 +28,41 @@ struct PyPriors {
     parts: [Option<PyPartPrior>; 3],
     coefficients: BTreeMap<String, PyPrior>,
     slots: BTreeMap<String, PyPrior>,
+    scales: BTreeMap<String, PyPrior>,
+    correlation: Option<f64>,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct PyOutcome {
+    family: Option<String>,
+    link: Option<String>,
+    slots: BTreeMap<String, String>,
+    se: Option<String>,
+    trials: Option<String>,
+    offset: Option<String>,
+    precision: Option<String>,
+    anchor: Option<f64>,
 }
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct PyOptions {
-    family: String,
-    se: Option<String>,
-    trials: Option<String>,
-    offset: Option<String>,
+    shared: PyOutcome,
+    outcomes: BTreeMap<String, PyOutcome>,
+    /// One for each outcome in order, or none.
+    families: Option<Vec<String>>,
     weights: Option<String>,
-    anchor: Option<f64>,
+    correlate_anchors: bool,
+    correlate_residuals: bool,
     missing: String,
     priors: Option<PyPriors>,
 }
 
-/// A formula's text, or the names of its outcome, its columns and its grouping.
+/// The formulas' texts, or the names of an outcome, its columns and its grouping.
 #[derive(FromPyObject)]
 enum PyFormula {
-    Text(String),
+    Texts(Vec<String>),
     Columns(String, Vec<String>, Option<String>),
 }
 
@@ -87,23 +102,64 @@ impl PyPriors {
             modulated: modulated?,
             coefficients: named(self.coefficients)?,
             slots: named(self.slots)?,
+            scales: named(self.scales)?,
+            correlation: self.correlation,
         })
     }
 }
 
+impl PyOutcome {
+    fn convert(self) -> robbins::Result<OutcomeOptions> {
+        let Self { family, link, slots, se, trials, offset, precision, anchor } = self;
+        let family = family.map(|name| family::named(&name)).transpose()?;
+        let link = link.map(|name| name.parse()).transpose()?;
+        Ok(OutcomeOptions { family, link, slots, se, trials, offset, precision, anchor })
+    }
+}
+
 impl PyOptions {
-    fn convert(self) -> robbins::Result<ModelOptions> {
-        let Self { family, se, trials, offset, weights, anchor, missing, priors } = self;
-        let priors = priors.map(PyPriors::convert).transpose()?.unwrap_or_default();
-        let (family, missing) = (family::named(&family)?, missing.parse()?);
-        Ok(ModelOptions { family, se, trials, offset, weights, anchor, missing, priors })
+    fn convert(self, formulas: &[Formula]) -> robbins::Result<ModelOptions> {
+        let OutcomeOptions { family, link, slots, se, trials, offset, precision, anchor } =
+            self.shared.convert()?;
+        let own = self.outcomes.into_iter().map(|(name, own)| Ok((name, own.convert()?)));
+        let mut outcomes: BTreeMap<String, OutcomeOptions> = own.collect::<robbins::Result<_>>()?;
+        if let Some(families) = self.families {
+            let names: Vec<&Expr> = formulas.iter().flat_map(|formula| &formula.outcomes).collect();
+            if names.len() != families.len() {
+                return Err(Error::Input(format!(
+                    "there are {} families for {} outcomes",
+                    families.len(),
+                    names.len()
+                )));
+            }
+            for (name, family) in names.into_iter().zip(families) {
+                outcomes.entry(name.to_string()).or_default().family =
+                    Some(family::named(&family)?);
+            }
+        }
+        Ok(ModelOptions {
+            family: family.unwrap_or(ModelOptions::default().family),
+            link,
+            slots,
+            se,
+            trials,
+            offset,
+            precision,
+            weights: self.weights,
+            anchor,
+            outcomes,
+            correlate_anchors: self.correlate_anchors,
+            correlate_residuals: self.correlate_residuals,
+            missing: self.missing.parse()?,
+            priors: self.priors.map(PyPriors::convert).transpose()?.unwrap_or_default(),
+        })
     }
 }
 
 impl PyFormula {
-    fn convert(self) -> robbins::Result<Formula> {
+    fn convert(self) -> robbins::Result<Vec<Formula>> {
         let (outcome, columns, group) = match self {
-            Self::Text(text) => return Formula::parse(&text),
+            Self::Texts(texts) => return texts.iter().map(|text| Formula::parse(text)).collect(),
             Self::Columns(outcome, columns, group) => (outcome, columns, group),
         };
         let anchors = |name| GroupTerm {
@@ -112,18 +168,36 @@ impl PyFormula {
             slopes: Vec::new(),
             correlated: true,
         };
-        Ok(Formula {
+        Ok(vec![Formula {
             outcomes: vec![Expr::column(outcome)],
             additive: columns.iter().map(Term::column).collect(),
             groups: group.into_iter().map(anchors).collect(),
             ..Formula::default()
-        })
+        }])
     }
 }
 
 /// Each note's kind and text.
 pub fn notes_to_python(notes: &[Note]) -> Vec<(String, String)> {
     notes.iter().map(|note| (format!("{:?}", note.kind), note.text.clone())).collect()
+}
+
+/// A model without its data.
+#[pyclass(frozen, module = "robbins._core")]
+pub struct Specification(Vec<Formula>, ModelOptions);
+
+#[pymethods]
+impl Specification {
+    #[new]
+    fn new(formula: PyFormula, options: PyOptions) -> PyResult<Self> {
+        let formulas = formula.convert().map_err(raise)?;
+        let options = options.convert(&formulas).map_err(raise)?;
+        Ok(Self(formulas, options))
+    }
+
+    fn columns(&self) -> PyResult<Vec<String>> {
+        columns_needed(&self.0, &self.1).map_err(raise)
+    }
 }
 
 #[pyclass(frozen, module = "robbins._core")]
@@ -134,15 +208,15 @@ impl Model {
     #[new]
     fn new(
         py: Python<'_>,
-        formula: PyFormula,
+        specification: &Specification,
         payload: PyFrame<'_>,
-        options: PyOptions,
         threads: Option<usize>,
     ) -> PyResult<Self> {
-        let (formula, frame) = (formula.convert().map_err(raise)?, payload.frame()?);
-        let job = Job::sized(threads, frame.rows() * formula.additive.len());
-        let model =
-            job.run(py, |_| robbins::Model::from_formula(&formula, &frame, options.convert()?))?;
+        let (Specification(formulas, options), frame) = (specification, payload.frame()?);
+        let terms: usize =
+            formulas.iter().map(|formula| formula.outcomes.len() * formula.terms().count()).sum();
+        let model = Job::sized(threads, frame.rows() * terms)
+            .run(py, |_| robbins::Model::from_formulas(formulas, &frame, options.clone()))?;
         Ok(Self(Arc::new(model)))
     }
 
@@ -150,20 +224,21 @@ impl Model {
         self.0.rows()
     }
 
-    fn anchor(&self) -> f64 {
-        self.0.anchor()
+    fn anchors(&self) -> Vec<f64> {
+        self.0.anchors()
     }
 
     fn notes(&self) -> Vec<(String, String)> {
         notes_to_python(self.0.notes())
     }
 
-    /// The grouping's name and its number of levels.
-    fn grouping(&self) -> Option<(&str, usize)> {
-        self.0.groups().map(|(name, levels)| (name, levels.len()))
+    /// Each outcome's name, family and slots.
+    fn outcomes(&self) -> Vec<(&str, &str, Vec<&str>)> {
+        self.0.outcomes().collect()
     }
 
-    fn levels<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        labels_to_python(py, self.0.groups().map_or(&[], |(_, levels)| levels))
+    /// Each grouping's name and its number of levels.
+    fn groupings(&self) -> Vec<(&str, usize)> {
+        self.0.groupings().into_iter().map(|(name, levels)| (name, levels.len())).collect()
     }
 }

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use numpy::ndarray::Array2;
 use numpy::{IntoPyArray, PyArray2};
 use pyo3::prelude::*;
-use robbins::posterior::{Estimate, Named, Posterior, PredictOptions};
+use pyo3::types::PyList;
+use robbins::posterior::{Estimate, Named, Posterior, PredictOptions, Which};
 use robbins::{EbFit, FbFit, Monitor, Note};
 
 use crate::error::raise;
-use crate::frame::PyFrame;
+use crate::frame::{PyFrame, labels_to_python};
 use crate::model::notes_to_python;
 use crate::runtime::Job;
 
 pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
-/// Each row's owner and term, and the figures.
-type Table<'py> = (Vec<String>, Vec<String>, Matrix<'py>);
+/// Each row's outcome, owner, term and other term, and the figures.
+type Table<'py> = ([Vec<String>; 4], Matrix<'py>);
 
 pub fn matrix<const N: usize>(
     py: Python<'_>,
@@ -39,15 +40,38 @@ pub struct Tables {
     pub threads: Option<usize>,
 }
 
-/// The kind, the groups, the slot and the level.
+/// The outcome, the slot and the level.
 #[derive(FromPyObject)]
-struct PyRequest(String, String, String, f64);
+struct PyChoice(Option<String>, String, f64);
+
+impl PyChoice {
+    fn which(&self) -> Which<'_> {
+        Which { outcome: self.0.as_deref(), slot: &self.1 }
+    }
+}
+
+/// The kind, the groups, and the choice.
+#[derive(FromPyObject)]
+struct PyRequest(String, String, PyChoice);
 
 impl PyRequest {
     fn convert(self) -> PyResult<PredictOptions> {
         let (kind, groups) = (self.0.parse().map_err(raise)?, self.1.parse().map_err(raise)?);
-        Ok(PredictOptions { kind, groups, slot: self.2, level: self.3 })
+        let PyChoice(outcome, slot, level) = self.2;
+        Ok(PredictOptions { kind, groups, slot, outcome, level })
     }
+}
+
+fn table(py: Python<'_>, rows: Vec<Named>) -> Table<'_> {
+    let (values, mut labels) =
+        (matrix(py, rows.iter().map(|row| figures(row.value))), <[Vec<String>; 4]>::default());
+    for Named { outcome, owner, term, other, .. } in rows {
+        labels
+            .iter_mut()
+            .zip([outcome, owner, term, other.unwrap_or_default()])
+            .for_each(|(all, label)| all.push(label));
+    }
+    (labels, values)
 }
 
 impl Tables {
@@ -61,11 +85,11 @@ impl Tables {
         }
     }
 
-    fn run<T: Send>(
-        &self,
+    fn run<'a, T: Send>(
+        &'a self,
         py: Python<'_>,
         rows: usize,
-        work: impl FnOnce(Posterior, &Monitor) -> robbins::Result<T> + Send,
+        work: impl FnOnce(Posterior<'a>, &Monitor) -> robbins::Result<T> + Send,
     ) -> PyResult<T> {
         let (posterior, _, _, depth) = self.parts();
         Job::sized(self.threads, rows * depth).run(py, |monitor| work(posterior, monitor))
@@ -76,10 +100,7 @@ impl Tables {
         py: Python<'py>,
         work: impl FnOnce(Posterior) -> robbins::Result<Vec<Named>> + Send,
     ) -> PyResult<Table<'py>> {
-        let rows = self.run(py, 1, |posterior, _| work(posterior))?;
-        let values = matrix(py, rows.iter().map(|row| figures(row.value)));
-        let (owners, terms) = rows.into_iter().map(|row| (row.owner, row.term)).unzip();
-        Ok((owners, terms, values))
+        Ok(table(py, self.run(py, 1, |posterior, _| work(posterior))?))
     }
 }
 
@@ -92,45 +113,64 @@ impl Tables {
     fn reference<'py>(
         &self,
         py: Python<'py>,
+        outcome: Option<&str>,
         slot: Option<&str>,
         level: f64,
     ) -> PyResult<Table<'py>> {
-        self.table(py, |posterior| posterior.reference(slot, level))
+        self.table(py, |posterior| posterior.reference(outcome, slot, level))
     }
 
-    fn coef<'py>(&self, py: Python<'py>, slot: &str, level: f64) -> PyResult<Table<'py>> {
-        self.table(py, |posterior| posterior.coef(slot, level))
+    fn coef<'py>(&self, py: Python<'py>, choice: PyChoice) -> PyResult<Table<'py>> {
+        self.table(py, |posterior| posterior.coef(choice.which(), choice.2))
     }
 
-    fn scales<'py>(&self, py: Python<'py>, slot: &str, level: f64) -> PyResult<Table<'py>> {
-        self.table(py, |posterior| posterior.scales(slot, level))
+    fn scales<'py>(&self, py: Python<'py>, choice: PyChoice) -> PyResult<Table<'py>> {
+        self.table(py, |posterior| posterior.scales(choice.which(), choice.2))
     }
 
+    fn correlations<'py>(&self, py: Python<'py>, choice: PyChoice) -> PyResult<Table<'py>> {
+        self.table(py, |posterior| posterior.correlations(choice.which(), choice.2))
+    }
+
+    /// The table of the smooths' scales, and their effective degrees of freedom.
+    fn smooths<'py>(&self, py: Python<'py>, choice: PyChoice) -> PyResult<(Table<'py>, Vec<f64>)> {
+        let smooths =
+            self.run(py, 1, |posterior, _| posterior.smooths(choice.which(), choice.2))?;
+        let (scales, edf) = smooths.into_iter().map(|smooth| (smooth.scale, smooth.edf)).unzip();
+        Ok((table(py, scales), edf))
+    }
+
+    /// The name of a smooth's argument, its values, and the curve there.
+    fn smooth<'py>(
+        &self,
+        py: Python<'py>,
+        name: Option<&str>,
+        at: Option<Vec<f64>>,
+        choice: PyChoice,
+    ) -> PyResult<(&str, Vec<f64>, Matrix<'py>)> {
+        let (argument, at, values) =
+            self.run(py, at.as_ref().map_or(100, Vec::len), |posterior, _| {
+                posterior.smooth(name, at.as_deref(), choice.which(), choice.2)
+            })?;
+        Ok((argument, at, matrix(py, values.into_iter().map(figures))))
+    }
+
+    /// The grouping's name, its levels, and their figures.
     fn groups<'py>(
         &self,
         py: Python<'py>,
         name: Option<&str>,
-        slot: &str,
-        level: f64,
-    ) -> PyResult<Matrix<'py>> {
-        let groups = self
-            .run(py, self.parts().2.rows(), |posterior, _| posterior.groups(name, slot, level))?;
-        Ok(matrix(
-            py,
-            groups.into_iter().map(|group| {
-                let [estimate, sd, lower, upper] = figures(group.anchor);
-                [
-                    estimate,
-                    sd,
-                    lower,
-                    upper,
-                    group.deviation,
-                    group.count,
-                    group.raw,
-                    group.shrinkage,
-                ]
-            }),
-        ))
+        term: Option<&str>,
+        choice: PyChoice,
+    ) -> PyResult<(&str, Bound<'py, PyList>, Matrix<'py>)> {
+        let groups = self.run(py, self.parts().2.rows(), |posterior, _| {
+            posterior.groups(name, term, choice.which(), choice.2)
+        })?;
+        let rows = groups.rows.into_iter().map(|group| {
+            let [estimate, sd, lower, upper] = figures(group.value);
+            [estimate, sd, lower, upper, group.deviation, group.count, group.raw, group.shrinkage]
+        });
+        Ok((groups.name, labels_to_python(py, groups.levels)?, matrix(py, rows)))
     }
 
     fn prediction_columns(&self, request: PyRequest) -> PyResult<Vec<&str>> {

@@ -4,14 +4,17 @@ mod distance;
 
 use distance::Gauge;
 
-use crate::eb::EbFit;
+use crate::diagnostics::mixing;
+use crate::eb::{EbFit, lower_level};
 use crate::fb::FbFit;
 use crate::linalg::dense::quadratic_form;
 use crate::math::bell::Bell;
+use crate::model::Kind;
 use crate::posterior::Estimate;
+use crate::posterior::approximation::Intervals;
 use crate::posterior::draws::{map_sorted, summarise, summarise_all};
-use crate::posterior::quantity::Quantity;
-use crate::{Error, Result};
+use crate::posterior::quantity::{Combination, Quantity};
+use crate::{Error, Monitor, Result};
 
 // EB differs materially from FB when a mean or a width is off by more than these, in any
 // coefficient or in more than this share of all the quantities.
@@ -27,7 +30,7 @@ pub struct UpperGap {
     pub fb: Estimate,
 }
 
-/// One coefficient or anchor under the two fits. Each pair is before and after the correction.
+/// One coefficient, point of a smooth, or group effect under the two fits. Each pair is before and after the correction.
 #[derive(Debug, Clone, PartialEq)]
 pub struct LowerGap {
     pub name: String,
@@ -46,13 +49,13 @@ pub struct LowerGap {
 /// What plugging in the upper level costs the unit estimates.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Risk {
-    /// The mean squared gap between the two fits' estimates of the anchors.
+    /// The mean squared gap between the two fits' estimates of the locations' anchors.
     pub gap: f64,
     /// Its first-order bound: the mean of S Sigma S'.
     pub bound: f64,
     /// The mean FB posterior variance of the anchors, to set both against.
     pub posterior_variance: f64,
-    /// The number of anchors; without groups the one unit is theta_ref.
+    /// The number of anchors; without groups, each outcome's one unit is its theta_ref.
     pub units: usize,
 }
 
@@ -91,84 +94,109 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
     }
     let intervals = eb.both_intervals(level)?;
     let quantities = Quantity::all(model);
-    let positions = |is_lower: bool| {
-        let all = quantities.iter().enumerate();
-        all.filter(move |(_, q)| q.kind(model).is_some() && q.is_coefficient(model) == is_lower)
-            .map(|(k, _)| k)
-    };
-    let summaries = summarise_all(positions(false).map(|k| &fb.draws.reported[k][..]), level);
-    let upper: Vec<UpperGap> = (positions(false).map(|k| quantities[k]).zip(summaries))
-        .map(|(quantity, fb)| UpperGap {
+    let is_upper =
+        |(_, q): &(usize, &Quantity)| !matches!(q.kind(model), None | Some(Kind::Coefficient(_)));
+    let positions = || quantities.iter().enumerate().filter(is_upper);
+    let summaries = summarise_all(positions().map(|(k, _)| &fb.draws.reported[k][..]), level);
+    let upper: Vec<UpperGap> = (positions().zip(summaries))
+        .map(|((_, &quantity), fb)| UpperGap {
             name: quantity.name(model),
             eb: intervals[1].quantity(quantity),
             fb,
         })
         .collect();
 
-    let columns: Vec<&[f64]> =
-        fb.draws.scalars().map(|(_, all)| all).chain(fb.draws.anchors_by_group()).collect();
-    let lower_positions = positions(true).chain(quantities.len()..columns.len());
-    let items: Vec<_> = (eb.lower_level(&intervals).into_iter().zip(lower_positions))
-        .map(|((name, bells), k)| ((name, bells, fb.diagnostics.mixing[k]), columns[k]))
-        .collect();
-    let gauge = Gauge::new();
+    let items = lower_level(model);
+    let globals = items.len() - model.strata().size();
+    let global_draws: Vec<Vec<f64>> =
+        items[..globals].iter().map(|(_, one)| fb.draws.combination(model, one)).collect();
+    let mut columns: Vec<&[f64]> = global_draws.iter().map(Vec::as_slice).collect();
+    let mut mixings = mixing(&columns, fb.draws.shape().0, &Monitor::default())?;
+    mixings.extend(&fb.diagnostics.mixing[quantities.len()..]);
+    columns.extend(fb.draws.effects_by_group());
+    let (gauge, places): (_, Vec<usize>) = (Gauge::new(), (0..items.len()).collect());
+    let measure = |&k: &usize, sorted: &[f64]| {
+        let (bells, fb) = (
+            intervals.each_ref().map(|all| all.combination(&items[k].1)),
+            summarise(sorted, level),
+        );
+        let width = |bell: Bell| intervals[0].reach(bell) * 2.0;
+        let gap = LowerGap {
+            name: items[k].0.clone(),
+            standardised: (bells[0].centre - fb.estimate) / fb.sd,
+            total_variation: bells.map(|bell| distance::total_variation(bell, sorted)),
+            noise_floor: distance::noise_floor(&mixings[k], sorted.len()),
+            wasserstein: bells.map(|bell| gauge.wasserstein(bell, sorted) / fb.sd),
+            width_ratio: bells.map(|bell| width(bell) / (fb.upper - fb.lower)),
+        };
+        (gap, (bells[0].centre - fb.estimate, fb.sd))
+    };
     let (lower, moments): (Vec<LowerGap>, Vec<(f64, f64)>) =
-        map_sorted(&items, |(name, bells, mixing), sorted| {
-            let fb = summarise(sorted, level);
-            let width = |bell: Bell| intervals[0].reach(bell) * 2.0;
-            let gap = LowerGap {
-                name: name.clone(),
-                standardised: (bells[0].centre - fb.estimate) / fb.sd,
-                total_variation: bells.map(|bell| distance::total_variation(bell, sorted)),
-                noise_floor: distance::noise_floor(mixing, sorted.len()),
-                wasserstein: bells.map(|bell| gauge.wasserstein(bell, sorted) / fb.sd),
-                width_ratio: bells.map(|bell| width(bell) / (fb.upper - fb.lower)),
-            };
-            (gap, (bells[0].centre - fb.estimate, fb.sd))
-        })
-        .into_iter()
-        .unzip();
+        map_sorted(&places, |&k| columns[k].into(), measure).into_iter().unzip();
 
-    let coefficients = positions(true).count();
-    let risk = risk(eb, &upper[0], &moments[coefficients..]);
-    let (eb_suffices, verdict) = verdict(fb, &upper[0], &lower, coefficients);
-    Ok(Comparison { upper, lower, risk, eb_suffices, verdict })
+    let gap_of = |index: usize| upper.iter().find(|gap| gap.name == model.parameters[index].label);
+    let references: Vec<&UpperGap> =
+        model.locations().filter_map(|location| gap_of(location.reference())).collect();
+    let is_anchor = |one: &Combination| {
+        !one.effects.is_empty()
+            && model
+                .locations()
+                .any(|own| one.parameters.iter().any(|(k, _)| *k == own.reference()))
+    };
+    let mut units: Vec<_> = items
+        .into_iter()
+        .map(|(_, one)| one)
+        .zip(moments)
+        .filter(|(one, _)| is_anchor(one))
+        .collect();
+    if units.is_empty() {
+        let own =
+            model.locations().map(|location| Combination::parameter(model, location.reference()));
+        units.extend(
+            own.zip(references.iter().map(|gap| (gap.eb.estimate - gap.fb.estimate, gap.fb.sd))),
+        );
+    }
+    let (eb_suffices, verdict) = verdict(fb, &references, &lower, globals);
+    Ok(Comparison { risk: risk(&intervals[1], &units), upper, lower, eb_suffices, verdict })
 }
 
-/// `anchors` holds each anchor's gap and FB standard deviation.
-fn risk(eb: &EbFit, reference: &UpperGap, anchors: &[(f64, f64)]) -> Risk {
-    let fit = &eb.approximation;
-    let only = [(reference.eb.estimate - reference.fb.estimate, reference.fb.sd)];
-    let units = if anchors.is_empty() { &only } else { anchors };
-    let mean = |total: f64| total / units.len() as f64;
-    let sensitivities =
-        fit.covariance.transfer.tr_mul(&fit.local.sensitivity) * eb.model.location().units.scale;
-    let variances =
-        sensitivities.column_iter().map(|s| quadratic_form(&fit.covariance.upper, s.as_slice()));
+/// A unit, with the gap between its estimates and its FB standard deviation.
+type Unit = (Combination, (f64, f64));
+
+fn risk(intervals: &Intervals, units: &[Unit]) -> Risk {
+    let covariance = &intervals.fit.covariance;
+    let propagated = &covariance.transfer * &covariance.upper * covariance.transfer.transpose();
+    let mean =
+        |term: &dyn Fn(&Unit) -> f64| units.iter().map(term).sum::<f64>() / units.len() as f64;
     Risk {
-        gap: mean(units.iter().map(|(gap, _)| gap * gap).sum()),
-        bound: mean(variances.sum()),
-        posterior_variance: mean(units.iter().map(|(_, sd)| sd * sd).sum()),
+        gap: mean(&|(_, (gap, _))| gap * gap),
+        bound: mean(&|(unit, _)| quadratic_form(&propagated, &intervals.linearised(unit).gradient)),
+        posterior_variance: mean(&|(_, (_, sd))| sd * sd),
         units: units.len(),
     }
 }
 
-/// Judges theta_ref with the coefficients, which are the first `coefficients` of `lower`.
+/// Judges the locations' `references` with the coefficients and the smooths, which are the first
+/// `globals` of `lower`. What FB held fixed is not judged.
 fn verdict(
     fb: &FbFit,
-    reference: &UpperGap,
+    references: &[&UpperGap],
     lower: &[LowerGap],
-    coefficients: usize,
+    globals: usize,
 ) -> (bool, String) {
-    let first = (reference.name.as_str(), reference.standardised(), reference.width_ratio());
+    let first =
+        references.iter().map(|gap| (gap.name.as_str(), gap.standardised(), gap.width_ratio()));
     let rest = lower.iter().map(|gap| (gap.name.as_str(), gap.standardised, gap.width_ratio[1]));
-    let all: Vec<(&str, f64, f64)> = [first].into_iter().chain(rest).collect();
+    let mut all: Vec<(&str, f64, f64)> = first.chain(rest).collect();
+    let is_free = |gap: &(&str, f64, f64)| gap.2.is_finite();
+    let coefficients = all[..references.len() + globals].iter().filter(|gap| is_free(gap)).count();
+    all.retain(is_free);
     let excess = |&(_, shift, width): &(&str, f64, f64)| {
         (shift.abs() / MEAN_LIMIT).max((width - 1.0).abs() / WIDTH_LIMIT)
     };
     let differing = all.iter().filter(|gap| excess(gap) > 1.0).count();
     let is_widespread = differing as f64 > SHARE_LIMIT * all.len() as f64;
-    let judged = if is_widespread { &all[..] } else { &all[..=coefficients] };
+    let judged = if is_widespread { &all[..] } else { &all[..coefficients] };
     let worst = judged
         .iter()
         .max_by(|a, b| excess(a).total_cmp(&excess(b)))

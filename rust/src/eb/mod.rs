@@ -3,18 +3,20 @@
 mod notes;
 mod sample;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use sample::SampleOptions;
 
 use crate::error::check_level;
+use crate::linalg::dense::{Equilibrated, select};
 use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Method, Search, Statistics};
-use crate::math::bell::Bell;
-use crate::model::{Kind, Model};
+use crate::model::predictor::Predictor;
+use crate::model::{Model, Outcome};
 use crate::parallel::Monitor;
 use crate::posterior::approximation::{Approximation, Intervals, kappa};
-use crate::posterior::quantity::Quantity;
-use crate::posterior::{Correction, Form, Posterior};
+use crate::posterior::quantity::{Combination, Quantity};
+use crate::posterior::{Correction, Form, Information, Posterior};
 use crate::{Error, Note, Result};
 
 /// The settings of [`fit_eb`].
@@ -43,6 +45,8 @@ pub struct EbDiagnostics {
     pub iterations: usize,
     /// Of the upper level's Hessian scaled to a unit diagonal, before any ridge.
     pub condition_number: f64,
+    /// The same for each slot's own references, scales and correlations, over all outcomes.
+    pub slot_condition_numbers: Vec<(&'static str, f64)>,
     /// What was added to that diagonal to meet the limit.
     pub ridge: f64,
     /// The criterion at the maximum that each start led to, up to a constant; NaN if it led to none.
@@ -51,7 +55,7 @@ pub struct EbDiagnostics {
     pub dispersion: f64,
     /// Whether the starts led to more than one maximum.
     pub multimodal: bool,
-    /// Whether a scale is estimated at exactly 0, or a shape at infinity.
+    /// Whether a scale is estimated at exactly 0, a covariance as singular, or a shape at its limit.
     pub boundary: bool,
 }
 
@@ -67,24 +71,85 @@ pub struct EbFit {
     statistics: Statistics,
 }
 
+/// A correction's constants for one slot: a p x p matrix, row after row. The entries of an outcome
+/// that lacks the slot are NaN.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SlotConstants {
+    pub slot: &'static str,
+    pub matrix: Vec<f64>,
+}
+
+/// The names of the outcomes' slots, once each.
+fn slot_names(model: &Model) -> Vec<&'static str> {
+    crate::formula::once_each(
+        model.outcomes.iter().flat_map(|outcome| outcome.family.slots()).map(|slot| slot.name),
+    )
+}
+
+fn slot_condition_numbers(
+    model: &Model,
+    covariance: &Covariance,
+) -> Result<Vec<(&'static str, f64)>> {
+    let (upper, slot_of) = (model.levels().0, |index: usize| {
+        model.predictors[model.parameters[index].predictor].slot.name
+    });
+    let condition = |slot| {
+        let own: Vec<usize> = (0..upper.len()).filter(|&k| slot_of(upper[k]) == slot).collect();
+        Ok((
+            slot,
+            Equilibrated::new(&select(&covariance.marginal, &own, &own))
+                .limit_condition(CONDITION_LIMIT)?
+                .0,
+        ))
+    };
+    slot_names(model).into_iter().map(condition).collect()
+}
+
+/// The lower level as it is reported, with names: the coefficients that no smooth penalises, some
+/// points of each smooth's curve, and then the effects.
+pub(crate) fn lower_level(model: &Model) -> Vec<(String, Combination)> {
+    const POINTS: usize = 9;
+    let free =
+        (0..model.parameters.len()).filter(|&k| Quantity::Parameter(k).is_free_coefficient(model));
+    let mut all: Vec<_> = free
+        .map(|k| (model.parameters[k].label.clone(), Combination::parameter(model, k)))
+        .collect();
+    for (predictor, smooth) in
+        model.predictors.iter().flat_map(|p| p.smooths.iter().map(move |smooth| (p, smooth)))
+    {
+        let (label, (_, grid)) =
+            (predictor.label("curve", &[&smooth.name]), predictor.grid(smooth, POINTS));
+        all.extend(
+            (0..POINTS)
+                .map(|point| format!("{label}[{point}/{}]", POINTS - 1))
+                .zip(predictor.curve(model, smooth, &grid)),
+        );
+    }
+    let groups = |effect| {
+        (0..model.strata().range(effect).len())
+            .map(move |group| Combination::effect(model, effect, group))
+    };
+    all.extend(model.effect_names().zip((0..model.effects.len()).flat_map(groups)));
+    all
+}
+
 /// Fits `model` by empirical Bayes.
 pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Result<EbFit> {
     if !(options.condition_limit > 1.0 && options.condition_limit <= 1e15) {
         return Err(Error::Input("condition_limit must be above 1 and at most 1e15".into()));
     }
     options.correction.shares(model, 0.95)?;
-    let mut search = Search::run(model, Goal::Estimate(options.method), monitor)?;
+    let mut search = Search::run(model, (Goal::Estimate(options.method), &[]), monitor)?;
     let Search { marginal, point, .. } = &mut search;
     let parameters = marginal.criterion.parameters(point);
     let log_marginal = marginal.log_marginal(&parameters)?;
     let local = marginal.local(point)?;
+    let covariance = Covariance::new(model, &local.curvature, options.condition_limit)?;
     let approximation = Approximation {
-        covariance: Covariance::new(model, &local.curvature, options.condition_limit)?,
-        location: marginal.location_covariances(point)?,
-        information: marginal.working.information(&parameters),
-        spare_groups: marginal.working.spare_groups(),
+        information: Information::new(model, (&marginal.working, &covariance), &parameters),
+        covariance,
         point: point.clone(),
-        map: marginal.criterion.map,
+        maps: marginal.criterion.maps.iter().map(|(map, _)| *map).collect(),
         correction: options.correction,
         parameters,
         local,
@@ -95,6 +160,7 @@ pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Res
         converged: search.converged,
         iterations: search.iterations,
         condition_number: approximation.covariance.condition_number,
+        slot_condition_numbers: slot_condition_numbers(model, &approximation.covariance)?,
         ridge: approximation.covariance.ridge,
         dispersion: values().fold(f64::MIN, f64::max) - values().fold(f64::MAX, f64::min),
         start_values: values().collect(),
@@ -126,47 +192,51 @@ impl EbFit {
         Ok([under(Correction::None)?, under(self.options.correction)?])
     }
 
-    /// The name of each coefficient and anchor, with its distribution before and after the correction.
-    pub(crate) fn lower_level(&self, intervals: &[Intervals; 2]) -> Vec<(String, [Bell; 2])> {
-        let model = &*self.model;
-        let coefficients =
-            Quantity::all(model).into_iter().filter(|quantity| quantity.is_coefficient(model));
-        let coefficients =
-            coefficients.map(|q| (q.name(model), intervals.each_ref().map(|all| all.bell(q))));
-        let anchors = model.anchor_names().enumerate();
-        coefficients
-            .chain(anchors.map(|(g, name)| (name, intervals.each_ref().map(|all| all.anchor(g)))))
-            .collect()
-    }
-
-    /// For each coefficient and anchor, the corrected interval's width over the plug-in one's.
-    pub fn inflation(&self, level: f64) -> Result<Vec<(String, f64)>> {
-        let intervals = self.both_intervals(level)?;
-        let ratio = |[before, after]: [Bell; 2]| {
-            let [before, after] = [before, after].map(|bell| intervals[0].reach(bell));
-            if after == before { 1.0 } else { after / before }
+    /// The estimate of each part of the upper level, by its name among the draws.
+    pub fn upper_level(&self) -> BTreeMap<String, f64> {
+        let (model, at) = (&*self.model, &self.approximation.parameters);
+        let value = |index| {
+            Some(Quantity::reported(model, index, at))
+                .filter(|value| !value.is_nan())
+                .unwrap_or(0.0)
         };
-        Ok(self
-            .lower_level(&intervals)
-            .into_iter()
-            .map(|(name, bells)| (name, ratio(bells)))
-            .collect())
-    }
-
-    /// For each slot, kappa Sigma: the constant in the 1 / n shortfall of plug-in coverage.
-    pub fn correction_constants(&self, level: f64) -> Result<Vec<f64>> {
-        check_level(level)?;
-        let upper = self
-            .model
+        model
             .levels()
             .0
             .into_iter()
-            .map(|index| &self.model.parameters[index])
-            .enumerate();
-        let references = upper.filter(|(_, parameter)| parameter.kind == Kind::Reference);
-        let sigma = &self.approximation.covariance.upper;
-        Ok(references
-            .map(|(k, parameter)| kappa(level) * sigma[(k, k)] * parameter.units.scale.powi(2))
-            .collect())
+            .map(|index| (model.parameters[index].label.clone(), value(index)))
+            .collect()
+    }
+
+    /// For each part of the lower level, the corrected interval's width over the plug-in one's.
+    pub fn inflation(&self, level: f64) -> Result<Vec<(String, f64)>> {
+        let intervals = self.both_intervals(level)?;
+        let ratio = |(name, combination): (String, Combination)| {
+            let [before, after] =
+                intervals.each_ref().map(|all| all.reach(all.combination(&combination)));
+            (name, if after == before { 1.0 } else { after / before })
+        };
+        Ok(lower_level(&self.model).into_iter().map(ratio).collect())
+    }
+
+    /// For each slot, kappa Sigma over the outcomes' references: the constant in the 1 / n shortfall
+    /// of plug-in coverage.
+    pub fn correction_constants(&self, level: f64) -> Result<Vec<SlotConstants>> {
+        check_level(level)?;
+        let (model, total) = (&*self.model, self.approximation.covariance.total());
+        let constants = |slot| {
+            let own = |outcome: &Outcome| {
+                model.predictors[outcome.predictors.clone()].iter().find(|p| p.slot.name == slot)
+            };
+            let pairs = model
+                .outcomes
+                .iter()
+                .flat_map(|a| model.outcomes.iter().map(move |b| own(a).zip(own(b))));
+            let entry = |(a, b): (&Predictor, &Predictor)| {
+                kappa(level) * total[(a.reference(), b.reference())] * a.units.scale * b.units.scale
+            };
+            SlotConstants { slot, matrix: pairs.map(|pair| pair.map_or(f64::NAN, entry)).collect() }
+        };
+        Ok(slot_names(model).into_iter().map(constants).collect())
     }
 }

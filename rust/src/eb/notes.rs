@@ -1,27 +1,35 @@
 //! What the user should know about a maximum.
 
+use std::f64::consts::FRAC_PI_2;
+
 use crate::error::quoted;
 use crate::marginal::{Method, Search};
-use crate::model::{Model, Priors};
+use crate::model::{Kind, Model, Priors};
 use crate::posterior::approximation::Approximation;
-use crate::posterior::quantity::Quantity;
 use crate::{Note, NoteKind, Result};
 
 /// The coefficients whose estimates run off to infinity. The likelihood flattens as they go, so
 /// their variance ends far above any that collinear columns could cause.
 fn separating<'a>(model: &'a Model, fit: &Approximation) -> Vec<&'a str> {
-    if model.outcome().link().range().0.is_infinite() {
-        return Vec::new();
+    let (total, mut names) = (fit.covariance.total(), Vec::new());
+    for (predictor, correlation) in model.predictors.iter().zip(&model.correlations) {
+        let is_bounded = model.outcomes[predictor.outcome].family.range().0.is_finite();
+        let Some(factor) = correlation.clone().cholesky().filter(|_| is_bounded) else { continue };
+        let inflation = factor.inverse();
+        let lost = predictor
+            .unpenalised()
+            .enumerate()
+            .filter(|&(k, index)| total[(index, index)] > 1e4 * inflation[(k, k)]);
+        let name = |index: usize| {
+            if predictor.qualifiers.is_empty() {
+                &*model.parameters[index].name
+            } else {
+                &*model.parameters[index].label
+            }
+        };
+        names.extend(lost.map(|(_, index)| name(index)));
     }
-    let (total, inflation) = (fit.covariance.total(), model.correlation.clone().cholesky());
-    let Some(inflation) = inflation.map(|factor| factor.inverse()) else { return Vec::new() };
-    let is_lost = |&k: &usize| total[(k, k)] > 1e4 * inflation[(k - 1, k - 1)];
-    model
-        .location()
-        .coefficients()
-        .filter(is_lost)
-        .map(|k| model.parameters[k].name.as_str())
-        .collect()
+    names
 }
 
 fn on_priors(model: &Model, method: Method) -> Option<Note> {
@@ -39,17 +47,40 @@ fn on_priors(model: &Model, method: Method) -> Option<Note> {
     }
 }
 
-fn on_zero_scales(model: &Model, fit: &Approximation) -> Vec<Note> {
-    let curves =
-        if model.location().curves.is_empty() { "" } else { ", b and W are not identified," };
-    let note = |index| {
-        NoteKind::Boundary.note(format!(
-            "{} is estimated at exactly 0, on the boundary, so every group gets theta_ref{curves} and \
-             the groups' intervals are too narrow; the method \"marginal\" avoids this",
-            Quantity::Parameter(index).name(model)
-        ))
+fn on_edges(model: &Model, fit: &Approximation) -> Vec<Note> {
+    let at = &fit.parameters;
+    let text = |index: usize| match model.parameters[index].kind {
+        Kind::GroupScale(effect) if at[index] == 0.0 => {
+            let (label, predictor) = (
+                &model.parameters[index].label,
+                &model.predictors[model.effects[effect].predictor],
+            );
+            let shared =
+                if model.effects[effect].slope.is_some() { "the same slope" } else { "theta_ref" };
+            let has_curves = predictor.anchored == Some(effect) && !predictor.curves.is_empty();
+            let curves = if has_curves { ", b and W are not identified," } else { "" };
+            let place = if model.as_given(effect).len() > 1 { " at the slopes' mean" } else { "" };
+            Some(format!(
+                "{label}{place} is estimated at exactly 0, on the boundary, so every group gets \
+                 {shared}{curves} and the groups' intervals are too narrow"
+            ))
+        }
+        Kind::Angle(pair)
+            if at[index].abs() == FRAC_PI_2
+                && pair.iter().all(|&k| at[model.effects[k].scale] > 0.0) =>
+        {
+            Some(format!(
+                "the covariance of the effects of {:?} is singular, on the boundary: {:?} is estimated \
+             to be an exact multiple or sum of the terms before it",
+                model.groupings[model.effects[pair[1]].grouping].name,
+                model.effect_term(pair[1])
+            ))
+        }
+        _ => None,
     };
-    model.scales().filter(|&index| fit.parameters[index] == 0.0).map(note).collect()
+    let note =
+        |text| NoteKind::Boundary.note(format!("{text}; the method \"marginal\" avoids this"));
+    model.scales().filter_map(text).map(note).collect()
 }
 
 fn on_search(search: &Search, fit: &Approximation) -> Vec<Note> {
@@ -91,9 +122,9 @@ pub(super) fn review(
         )));
     }
     if lost.is_empty() {
-        notes.extend(model.extreme_note());
+        notes.extend(model.extreme_notes());
     }
-    let mut edges = on_zero_scales(model, fit);
+    let mut edges = on_edges(model, fit);
     edges.extend(search.marginal.limit_notes(&fit.parameters)?);
     let boundary = is_classical && !edges.is_empty();
     notes.extend(edges);

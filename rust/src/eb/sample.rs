@@ -3,13 +3,12 @@
 use nalgebra::DVector;
 
 use super::EbFit;
-use crate::Result;
 use crate::fb::{FbOptions, Run, Sampling, root};
-use crate::marginal::Marginal;
 use crate::math::random::Random;
 use crate::math::vector::combine;
 use crate::parallel::{self, Monitor};
 use crate::posterior::{Correction, Draws};
+use crate::{Method, Result};
 
 /// The settings of [`EbFit::sample`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,16 +35,15 @@ impl EbFit {
             (&*self.model, &self.approximation, *options);
         let schedule = FbOptions { chains, draws, seed, ..FbOptions::default() }.schedule();
         schedule.validate(model)?;
-        let marginal = Marginal::for_coefficients(model, &self.statistics, monitor);
-        let mut run = Sampling::given_upper(marginal, &fit.parameters, &fit.covariance)?
-            .run(&schedule, monitor)?;
+        let mut run =
+            Sampling::given_upper(model, &self.statistics, fit)?.run(&schedule, monitor)?;
         if options.corrected && fit.correction != Correction::None {
             self.correct(&mut run, seed)?;
         }
         Ok(Draws::new(
             model,
             (chains, seed),
-            (run.parameters, run.anchors),
+            (run.parameters, run.effects),
             fit.information.clone(),
         ))
     }
@@ -60,10 +58,13 @@ impl EbFit {
             errors.iter_mut().zip(&error).for_each(|(column, &value)| column[draw] = value);
         }
         for (&index, errors) in upper.iter().zip(&errors) {
-            let is_scale = model.scales().contains(&index);
-            let value = |u: f64| if is_scale { fit.map.at(u).0.abs() } else { u };
             run.parameters[index] =
-                errors.iter().map(|error| value(fit.point[index] + error)).collect();
+                errors.iter().map(|error| fit.maps[index].at(fit.point[index] + error).0).collect();
+        }
+        for draw in (0..count).filter(|_| self.options.method != Method::Marginal) {
+            let mut at: Vec<f64> = run.parameters.iter().map(|all| all[draw]).collect();
+            model.fold(&mut at);
+            run.parameters.iter_mut().zip(at).for_each(|(all, value)| all[draw] = value);
         }
         let shares = fit.correction.shares(model, 0.95)?;
         let transfer = fit.covariance.transfer.map_with_location(|_, j, entry| entry * shares[j]);
@@ -75,9 +76,18 @@ impl EbFit {
                 transfer.row(index).transpose().as_slice(),
             );
         }
-        let by_group = transfer.tr_mul(&fit.local.sensitivity) * model.location().units.scale;
-        parallel::map(run.anchors.chunks_mut(count).enumerate(), |(group, anchors)| {
-            combine(anchors, &errors, 0, by_group.column(group).as_slice());
+        let mut by_group = transfer.tr_mul(&fit.local.sensitivity);
+        for effect in 0..model.effects.len() {
+            let (units, reference) = model.effect_units(effect);
+            for mut column in
+                by_group.columns_range_mut(model.strata().range(effect)).column_iter_mut()
+            {
+                reference.into_iter().for_each(|index| column += transfer.row(index).transpose());
+                column *= units.scale;
+            }
+        }
+        parallel::map(run.effects.chunks_mut(count).enumerate(), |(group, effects)| {
+            combine(effects, &errors, 0, by_group.column(group).as_slice());
         });
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! Successes out of one trial or of several.
 
-use super::{Buffer, Derivatives, Family, Link, Role, RowDensity, Rows, Size, Slot, Terms};
-use crate::math::elementary::{exp, ln_1p};
+use super::jet::Logistic;
+use super::{Buffer, Derivatives, Family, Jet, Link, Order, RowDensity, Rows, Size, Slot};
 use crate::math::gamma::ln_factorial;
+use crate::math::gamma_ratio::GammaRatio;
+use crate::math::random::Random;
 
 /// The number of successes in a known number of trials, each with probability mu.
 #[derive(Debug, Clone, Copy)]
@@ -14,20 +16,13 @@ pub struct Bernoulli;
 
 impl RowDensity<1> for Binomial {
     #[inline(always)]
-    fn row(successes: f64, trials: f64, [eta]: [f64; 1]) -> Terms<1> {
-        // Both probabilities come from the smaller odds, so neither is a difference from 1.
-        let odds = exp(-eta.abs());
-        let likelier = 1.0 / (1.0 + odds);
-        let rarer = odds * likelier;
+    fn row(successes: f64, trials: f64, [eta]: [Jet<1>; 1]) -> Jet<1> {
+        let Logistic { excess, success, failure, variance, skew } = Logistic::at(eta.value);
         let failures = trials - successes;
-        let (success, failure, surprises) =
-            if eta > 0.0 { (likelier, rarer, failures) } else { (rarer, likelier, successes) };
-        let variance = trials * likelier * rarer;
+        let surprises = if eta.value > 0.0 { failures } else { successes };
+        let value = -surprises * eta.value.abs() - trials * excess;
         let score = successes * failure - failures * success;
-        Terms {
-            value: -surprises * eta.abs() - trials * ln_1p(odds),
-            derivatives: [[score, -variance, variance * (success - failure)]],
-        }
+        eta.chain([value, score, -trials * variance, -trials * skew])
     }
 }
 
@@ -36,8 +31,8 @@ impl Family for Binomial {
         "binomial"
     }
 
-    fn slots(&self) -> &'static [Slot] {
-        &[Slot { name: "mu", link: Link::Logit, role: Role::Location }]
+    fn slots(&self) -> &[Slot] {
+        const { &[Slot::mu(Link::Logit)] }
     }
 
     fn size(&self) -> Size {
@@ -57,8 +52,24 @@ impl Family for Binomial {
         ln_factorial(trials) - ln_factorial(successes) - ln_factorial(trials - successes)
     }
 
-    fn evaluate(&self, rows: Rows, eta: &[Buffer], curved: bool, out: &mut [Derivatives]) -> f64 {
-        super::evaluate_rows::<1, Self>(rows, eta, curved, out)
+    super::evaluate_by_rows!(1);
+
+    fn moments(&self, trials: f64, eta: &[f64]) -> [f64; 2] {
+        let Logistic { success, variance, .. } = Logistic::at(eta[0]);
+        [trials * success, trials * variance]
+    }
+
+    fn simulate(&self, trials: f64, eta: &[f64], random: &mut Random) -> f64 {
+        random.binomial(trials, Logistic::at(eta[0]).success)
+    }
+
+    fn tails(&self, successes: f64, trials: f64, eta: &[f64]) -> [f64; 2] {
+        // There are fewer than k successes if the k-th smallest uniform draw exceeds mu.
+        [successes, successes + 1.0].map(|k| match trials + 1.0 - k {
+            _ if k <= 0.0 => 0.0,
+            ..=0.0 => 1.0,
+            rest => GammaRatio::new(k, rest).above(eta[0] - (k / rest).ln()),
+        })
     }
 }
 
@@ -67,7 +78,7 @@ impl Family for Bernoulli {
         "bernoulli"
     }
 
-    fn slots(&self) -> &'static [Slot] {
+    fn slots(&self) -> &[Slot] {
         Binomial.slots()
     }
 
@@ -84,7 +95,27 @@ impl Family for Bernoulli {
         0.0
     }
 
-    fn evaluate(&self, rows: Rows, eta: &[Buffer], curved: bool, out: &mut [Derivatives]) -> f64 {
-        Binomial.evaluate(rows, eta, curved, out)
+    fn evaluate(
+        &self,
+        rows: Rows,
+        eta: &[Buffer],
+        order: Order,
+        values: &mut Buffer,
+        out: Derivatives,
+    ) {
+        Binomial.evaluate(rows, eta, order, values, out);
+    }
+
+    fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {
+        Binomial.moments(1.0, eta)
+    }
+
+    fn simulate(&self, _size: f64, eta: &[f64], random: &mut Random) -> f64 {
+        f64::from(random.uniform() < Logistic::at(eta[0]).success)
+    }
+
+    fn tails(&self, y: f64, _size: f64, eta: &[f64]) -> [f64; 2] {
+        let failure = Logistic::at(eta[0]).failure;
+        if y == 0.0 { [0.0, failure] } else { [failure, 1.0] }
     }
 }

@@ -1,14 +1,15 @@
-//! Normal outcomes, with an unknown SD or with a known standard error for each row.
+//! Normal outcomes, with an unknown SD or a known standard error, and their exponentials.
 
 use std::f64::consts::TAU;
 
-use super::{Buffer, Derivatives, Family, Link, Role, RowDensity, Rows, Size, Slot, Terms};
+use super::{Buffer, Derivatives, Family, Jet, Link, Order, Role, RowDensity, Rows, Size, Slot};
 use crate::math::elementary::{exp, ln};
+use crate::math::normal;
+use crate::math::random::Random;
 
-const SLOTS: [Slot; 2] = [
-    Slot { name: "mu", link: Link::Identity, role: Role::Location },
-    Slot { name: "sigma", link: Link::Log, role: Role::Spread },
-];
+pub(super) const SIGMA: Slot =
+    Slot { name: "sigma", link: Link::Log, role: Role::Spread, precision_power: -0.5 };
+const SLOTS: [Slot; 2] = [Slot::mu(Link::Identity), SIGMA];
 
 /// The normal distribution with mean mu and SD sigma.
 #[derive(Debug, Clone, Copy)]
@@ -18,21 +19,22 @@ pub struct Gaussian;
 #[derive(Debug, Clone, Copy)]
 pub struct KnownErrors;
 
+/// The distribution whose logarithm is normal with mean mu and SD sigma.
+#[derive(Debug, Clone, Copy)]
+pub struct LogNormal;
+
 impl RowDensity<1> for KnownErrors {
     #[inline(always)]
-    fn row(y: f64, precision: f64, [mean]: [f64; 1]) -> Terms<1> {
-        let score = precision * (y - mean);
-        Terms { value: -0.5 * score * (y - mean), derivatives: [[score, -precision, 0.0]] }
+    fn row(y: f64, precision: f64, [mean]: [Jet<1>; 1]) -> Jet<1> {
+        let score = precision * (y - mean.value);
+        mean.chain([-0.5 * score * (y - mean.value), score, -precision, 0.0])
     }
 }
 
 impl RowDensity<2> for Gaussian {
     #[inline(always)]
-    fn row(y: f64, size: f64, [mean, log_sd]: [f64; 2]) -> Terms<2> {
-        let Terms { value, derivatives: [location] } =
-            KnownErrors::row(y, size * exp(-2.0 * log_sd), [mean]);
-        let spread = [-2.0 * value - 1.0, -2.0 * location[0], -2.0 * location[1]];
-        Terms { value: value - log_sd, derivatives: [location, spread] }
+    fn row(y: f64, size: f64, [mean, log_sd]: [Jet<2>; 2]) -> Jet<2> {
+        (mean - y) * (mean - y) * ((log_sd * -2.0).exp() * (-0.5 * size)) - log_sd
     }
 }
 
@@ -43,7 +45,7 @@ macro_rules! normal_family {
                 "gaussian"
             }
 
-            fn slots(&self) -> &'static [Slot] {
+            fn slots(&self) -> &[Slot] {
                 &SLOTS[..$slots]
             }
 
@@ -63,18 +65,25 @@ macro_rules! normal_family {
                 0.5 * ln(precision / TAU)
             }
 
-            fn evaluate(
-                &self,
-                rows: Rows,
-                eta: &[Buffer],
-                curved: bool,
-                out: &mut [Derivatives],
-            ) -> f64 {
-                super::evaluate_rows::<$slots, Self>(rows, eta, curved, out)
-            }
+            super::evaluate_by_rows!($slots);
 
             fn is_gaussian(&self) -> bool {
                 true
+            }
+
+            fn moments(&self, precision: f64, eta: &[f64]) -> [f64; 2] {
+                let variance = eta[..$slots].get(1).map_or(1.0, |log_sd| exp(2.0 * log_sd));
+                [eta[0], variance / precision]
+            }
+
+            fn simulate(&self, precision: f64, eta: &[f64], random: &mut Random) -> f64 {
+                let [mean, variance] = self.moments(precision, eta);
+                mean + variance.sqrt() * random.normal()
+            }
+
+            fn tails(&self, y: f64, precision: f64, eta: &[f64]) -> [f64; 2] {
+                let [mean, variance] = self.moments(precision, eta);
+                [normal::cdf((y - mean) / variance.sqrt()); 2]
             }
         }
     };
@@ -82,3 +91,59 @@ macro_rules! normal_family {
 
 normal_family!(Gaussian, 2, Size::Unit);
 normal_family!(KnownErrors, 1, Size::Precision);
+
+impl Family for LogNormal {
+    fn name(&self) -> &'static str {
+        "lognormal"
+    }
+
+    fn slots(&self) -> &[Slot] {
+        &SLOTS
+    }
+
+    fn admits(&self, y: f64, _size: f64) -> bool {
+        super::is_positive(y)
+    }
+
+    fn support(&self) -> &'static str {
+        "positive numbers; with exact zeros use \"tweedie\", and with negative numbers \"gaussian\""
+    }
+
+    fn transformed(&self, y: f64) -> (f64, f64) {
+        let log = libm::log(y);
+        (log, -log)
+    }
+
+    fn constant(&self, log_y: f64, size: f64) -> f64 {
+        Gaussian.constant(log_y, size)
+    }
+
+    fn evaluate(
+        &self,
+        rows: Rows,
+        eta: &[Buffer],
+        order: Order,
+        values: &mut Buffer,
+        out: Derivatives,
+    ) {
+        Gaussian.evaluate(rows, eta, order, values, out);
+    }
+
+    fn is_gaussian(&self) -> bool {
+        true
+    }
+
+    fn moments(&self, size: f64, eta: &[f64]) -> [f64; 2] {
+        let [centre, variance] = Gaussian.moments(size, eta);
+        let (mean, sd) = Link::Log.moments(centre, variance.sqrt());
+        [mean, sd * sd]
+    }
+
+    fn simulate(&self, size: f64, eta: &[f64], random: &mut Random) -> f64 {
+        exp(Gaussian.simulate(size, eta, random))
+    }
+
+    fn tails(&self, y: f64, size: f64, eta: &[f64]) -> [f64; 2] {
+        Gaussian.tails(libm::log(y), size, eta)
+    }
+}

@@ -1,23 +1,97 @@
-//! Likelihoods. Each family is one file that gives one row's log density and its derivatives.
+//! Likelihoods. Each family gives one row's log density as a [`Jet`], which finds its derivatives.
+//!
+//! A new family implements [`RowDensity`] and [`Family`]. This one is the exponential distribution:
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use robbins::family::{Buffer, Derivatives, Family, Jet, Link, Order, RowDensity, Rows, Slot};
+//! use robbins::frame::Frame;
+//! use robbins::math::random::Random;
+//! use robbins::{EbOptions, Model, ModelOptions, Monitor, fit_eb};
+//!
+//! #[derive(Debug)]
+//! struct Exponential;
+//!
+//! impl RowDensity<1> for Exponential {
+//!     #[inline(always)]
+//!     fn row(y: f64, _size: f64, [log_mean]: [Jet<1>; 1]) -> Jet<1> {
+//!         -log_mean - (-log_mean).exp() * y
+//!     }
+//! }
+//!
+//! impl Family for Exponential {
+//!     fn name(&self) -> &'static str { "exponential" }
+//!     fn slots(&self) -> &[Slot] { const { &[Slot::mu(Link::Log)] } }
+//!     fn admits(&self, y: f64, _size: f64) -> bool { y > 0.0 }
+//!     fn support(&self) -> &'static str { "positive numbers" }
+//!     fn constant(&self, _y: f64, _size: f64) -> f64 { 0.0 }
+//!     fn evaluate(
+//!         &self, rows: Rows, eta: &[Buffer], order: Order, values: &mut Buffer, out: Derivatives,
+//!     ) {
+//!         robbins::family::evaluate_rows::<1, Self>(rows, eta, order, values, out);
+//!     }
+//!     fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {
+//!         [eta[0].exp(), (2.0 * eta[0]).exp()]
+//!     }
+//!     fn simulate(&self, _size: f64, eta: &[f64], random: &mut Random) -> f64 {
+//!         -eta[0].exp() * (1.0 - random.uniform()).ln()
+//!     }
+//!     fn tails(&self, y: f64, _size: f64, eta: &[f64]) -> [f64; 2] {
+//!         [-(-y / eta[0].exp()).exp_m1(); 2]
+//!     }
+//! }
+//!
+//! let density = Exponential::row(3.0, 1.0, Jet::variables([0.0]));
+//! assert_eq!([density.value, density.first(0), density.second(0, 0)], [-3.0, 2.0, -3.0]);
+//!
+//! let frame = Frame::new()
+//!     .with("wait", vec![0.4, 1.1, 0.7, 2.5, 6.0, 3.1, 1.2, 0.3, 2.2])?
+//!     .with("desk", vec![1_i64, 1, 1, 2, 2, 2, 3, 3, 3])?;
+//! let options = ModelOptions { family: Arc::new(Exponential), ..ModelOptions::default() };
+//! let model = Arc::new(Model::new("wait ~ 1 + (1 | desk)", &frame, options)?);
+//! fit_eb(&model, &EbOptions::default(), &Monitor::default())?;
+//! # Ok::<(), robbins::Error>(())
+//! ```
 
+mod beta;
+mod beta_binomial;
 mod binomial;
+mod gamma;
 mod gaussian;
+mod jet;
 mod link;
 mod negative_binomial;
 mod poisson;
+mod relink;
+mod rows;
+mod special;
+mod student;
+mod tweedie;
+mod tweedie_series;
+mod zeros;
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
+pub use beta::Beta;
+pub use beta_binomial::BetaBinomial;
 pub use binomial::{Bernoulli, Binomial};
-pub use gaussian::{Gaussian, KnownErrors};
+pub use gamma::Gamma;
+pub use gaussian::{Gaussian, KnownErrors, LogNormal};
+pub use jet::Jet;
 pub use link::Link;
 pub use negative_binomial::NegativeBinomial;
 pub use poisson::Poisson;
+pub use relink::with_link;
+use rows::evaluate_by_rows;
+pub use rows::{RowDensity, evaluate_rows};
+pub use student::StudentT;
+pub use tweedie::Tweedie;
+pub use zeros::{Hurdle, ZeroInflated};
 
-use crate::math::simd::{apply, vectorised};
+use crate::math::random::Random;
 pub use crate::math::vector::Buffer;
-use crate::math::vector::{BLOCK, dot};
 use crate::prior::Prior;
 use crate::{Error, Result};
 
@@ -27,6 +101,15 @@ pub struct Slot {
     pub name: &'static str,
     pub link: Link,
     pub role: Role,
+    /// A row's `precision` w adds this multiple of ln w to the predictor.
+    pub precision_power: f64,
+}
+
+impl Slot {
+    /// The first slot of a family.
+    pub const fn mu(link: Link) -> Self {
+        Self { name: "mu", link, role: Role::Location, precision_power: 0.0 }
+    }
 }
 
 /// What a slot does to the outcome, which decides its units and its default prior.
@@ -36,9 +119,16 @@ pub enum Role {
     Location,
     /// A spread in the units of the outcome.
     Spread,
-    /// A shape without units, with its default prior. As it grows without bound the family tends
-    /// to a simpler one, and `at_limit` tells the user what that means.
-    Shape { prior: Prior, at_limit: &'static str },
+    /// A shape, which is not rescaled with the outcome.
+    Shape {
+        /// The default prior, on the scale of the link.
+        prior: Prior,
+        /// A safe first predictor for a search.
+        start: f64,
+        /// A predictor at which the family has become a simpler one to rounding, and what that
+        /// means for the user.
+        limit: Option<(f64, &'static str)>,
+    },
 }
 
 /// What the second number of each row is.
@@ -60,20 +150,41 @@ pub struct Rows<'a> {
     pub weight: &'a [f64],
 }
 
-/// Weighted derivatives of each row's log density: once in one slot's predictor, and then zero,
-/// one or two times more in the location's.
-#[derive(Debug, Clone)]
-pub struct Derivatives {
-    pub first: Buffer,
-    pub second: Buffer,
-    pub third: Buffer,
+/// Which derivatives to find.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// The first.
+    First,
+    /// The first, the second, and those of the third that are taken twice in the location.
+    Location,
+    /// All up to the third.
+    Full,
+}
+
+/// Weighted derivatives of each row's log density in the predictors of its K slots.
+#[derive(Debug)]
+pub struct Derivatives<'a> {
+    /// One buffer for each slot.
+    pub first: &'a mut [Buffer],
+    /// At `pair(a, b)`. Empty under [`Order::First`].
+    pub second: &'a mut [Buffer],
+    /// At `pair(a, b) * K + c`. Empty under [`Order::First`], and only a = b = 0 under
+    /// [`Order::Location`].
+    pub third: &'a mut [Buffer],
+}
+
+/// The position of two slots, in either order, in a packed triangle.
+#[inline(always)]
+pub const fn pair(a: usize, b: usize) -> usize {
+    let (low, high) = if a < b { (a, b) } else { (b, a) };
+    high * (high + 1) / 2 + low
 }
 
 /// The distribution of an outcome given its slots.
 pub trait Family: Debug + Send + Sync {
     fn name(&self) -> &'static str;
 
-    fn slots(&self) -> &'static [Slot];
+    fn slots(&self) -> &[Slot];
 
     fn size(&self) -> Size {
         Size::Unit
@@ -85,84 +196,80 @@ pub trait Family: Debug + Send + Sync {
     /// The admitted values in words, with the families to try for others.
     fn support(&self) -> &'static str;
 
+    /// The range of mu, whatever the link.
+    fn range(&self) -> (f64, f64) {
+        self.slots()[0].link.range()
+    }
+
+    /// The value that [`constant`](Self::constant) and [`evaluate`](Self::evaluate) take for an
+    /// outcome, and the log Jacobian. The other methods take the outcome itself.
+    fn transformed(&self, y: f64) -> (f64, f64) {
+        (y, 0.0)
+    }
+
     /// The part of a row's log density that no slot enters.
     fn constant(&self, y: f64, size: f64) -> f64;
 
-    /// The weighted log-likelihood of `rows` without [`constant`](Self::constant), given a buffer
-    /// of predictors for each slot. Fills the first derivatives, and the others if `curved`.
-    fn evaluate(&self, rows: Rows, eta: &[Buffer], curved: bool, out: &mut [Derivatives]) -> f64;
+    /// Given a buffer of predictors for each slot, fills `values` with each row's unweighted log
+    /// density without [`constant`](Self::constant), and `out` with its weighted derivatives.
+    /// A row of weight zero has a finite value and zero derivatives.
+    fn evaluate(
+        &self,
+        rows: Rows,
+        eta: &[Buffer],
+        order: Order,
+        values: &mut Buffer,
+        out: Derivatives,
+    );
 
     /// Whether the log density is quadratic in the location, with a constant multiple of each
     /// row's size as its curvature, so that sums of squares stand in for the rows.
     fn is_gaussian(&self) -> bool {
         false
     }
+
+    /// The mean and the variance of the outcome, infinite or NaN where they do not exist.
+    fn moments(&self, size: f64, eta: &[f64]) -> [f64; 2];
+
+    /// A draw of the outcome.
+    fn simulate(&self, size: f64, eta: &[f64], random: &mut Random) -> f64;
+
+    /// P(Y < y) and P(Y <= y), for an admitted `y`.
+    fn tails(&self, y: f64, size: f64, eta: &[f64]) -> [f64; 2];
+}
+
+fn built_in() -> [Arc<dyn Family>; 15] {
+    [
+        Arc::new(Gaussian),
+        Arc::new(StudentT),
+        Arc::new(LogNormal),
+        Arc::new(Gamma),
+        Arc::new(Tweedie),
+        Arc::new(Beta),
+        Arc::new(Bernoulli),
+        Arc::new(Binomial),
+        Arc::new(BetaBinomial),
+        Arc::new(Poisson),
+        Arc::new(NegativeBinomial),
+        Arc::new(ZeroInflated(Poisson)),
+        Arc::new(ZeroInflated(NegativeBinomial)),
+        Arc::new(Hurdle(Poisson)),
+        Arc::new(Hurdle(NegativeBinomial)),
+    ]
 }
 
 /// The family of this name.
 pub fn named(name: &str) -> Result<Arc<dyn Family>> {
-    let all: [Arc<dyn Family>; 5] = [
-        Arc::new(Gaussian),
-        Arc::new(Bernoulli),
-        Arc::new(Binomial),
-        Arc::new(Poisson),
-        Arc::new(NegativeBinomial),
-    ];
-    Error::choose("family", name, &all.map(|family| (family.name(), family)))
-}
-
-/// One row's log density, with the entries of [`Derivatives`] for each of `K` slots.
-struct Terms<const K: usize> {
-    value: f64,
-    derivatives: [[f64; 3]; K],
-}
-
-/// A log density written for one row, without branches, to be inlined in a vectorised loop.
-trait RowDensity<const K: usize> {
-    fn row(y: f64, size: f64, eta: [f64; K]) -> Terms<K>;
-}
-
-#[apply(vectorised)]
-fn fill<const K: usize, const CURVED: bool, D: RowDensity<K>>(
-    y: &[f64],
-    size: &[f64],
-    weight: &[f64],
-    eta: &[Buffer; K],
-    values: &mut [f64; BLOCK],
-    out: &mut [Derivatives; K],
-) {
-    let length = y.len().min(size.len()).min(weight.len()).min(BLOCK);
-    for row in 0..length {
-        let terms = D::row(y[row], size[row], std::array::from_fn(|slot| eta[slot].0[row]));
-        values[row] = terms.value;
-        for (out, [first, second, third]) in out.iter_mut().zip(terms.derivatives) {
-            out.first.0[row] = weight[row] * first;
-            if CURVED {
-                out.second.0[row] = weight[row] * second;
-                out.third.0[row] = weight[row] * third;
-            }
-        }
-    }
-}
-
-/// [`Family::evaluate`] for a [`RowDensity`].
-fn evaluate_rows<const K: usize, D: RowDensity<K>>(
-    rows: Rows,
-    eta: &[Buffer],
-    curved: bool,
-    out: &mut [Derivatives],
-) -> f64 {
-    let (Some(eta), Some(out)) = (eta.first_chunk(), out.first_chunk_mut()) else {
-        return f64::NAN;
-    };
-    let mut values = [0.0; BLOCK];
-    let fill = if curved { fill::<K, true, D> } else { fill::<K, false, D> };
-    fill(rows.y, rows.size, rows.weight, eta, &mut values, out);
-    dot(rows.weight, &values)
+    Error::choose("family", name, &built_in().map(|family| (family.name(), family)))
 }
 
 fn is_count(y: f64) -> bool {
     y >= 0.0 && y == (y as u64) as f64
+}
+
+/// Whether `y` is positive and not so small that it has lost digits.
+fn is_positive(y: f64) -> bool {
+    y >= f64::MIN_POSITIVE
 }
 
 #[cfg(test)]

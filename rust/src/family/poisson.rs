@@ -1,18 +1,31 @@
 //! Counts whose variance equals their mean.
 
-use super::{Buffer, Derivatives, Family, Link, Role, RowDensity, Rows, Slot, Terms};
+use super::{Family, Jet, Link, RowDensity, Slot};
 use crate::math::elementary::exp;
 use crate::math::gamma::ln_factorial;
+use crate::math::gamma_ratio::{ENDLESS, GammaRatio};
+use crate::math::random::Random;
 
 /// The Poisson distribution with mean mu.
 #[derive(Debug, Clone, Copy)]
 pub struct Poisson;
 
+/// The log density of a Poisson count without its constant.
+#[inline(always)]
+pub(super) fn kernel<const K: usize>(y: f64, eta: Jet<K>) -> Jet<K> {
+    eta * y - eta.exp()
+}
+
+/// P(Y < k) for a Poisson count whose mean is e^eta times a gamma variable with this shape and
+/// mean 1. There are fewer than k events if the k-th comes late.
+pub(super) fn fewer_than(k: f64, eta: f64, shape: f64) -> f64 {
+    if k > 0.0 { GammaRatio::new(k, shape).above(eta - k.ln()) } else { 0.0 }
+}
+
 impl RowDensity<1> for Poisson {
     #[inline(always)]
-    fn row(y: f64, _size: f64, [eta]: [f64; 1]) -> Terms<1> {
-        let mean = exp(eta);
-        Terms { value: y * eta - mean, derivatives: [[y - mean, -mean, -mean]] }
+    fn row(y: f64, _size: f64, [eta]: [Jet<1>; 1]) -> Jet<1> {
+        kernel(y, eta)
     }
 }
 
@@ -21,8 +34,8 @@ impl Family for Poisson {
         "poisson"
     }
 
-    fn slots(&self) -> &'static [Slot] {
-        &[Slot { name: "mu", link: Link::Log, role: Role::Location }]
+    fn slots(&self) -> &[Slot] {
+        const { &[Slot::mu(Link::Log)] }
     }
 
     fn admits(&self, y: f64, _size: f64) -> bool {
@@ -31,14 +44,24 @@ impl Family for Poisson {
 
     fn support(&self) -> &'static str {
         "whole numbers from 0 up; for a rate give the count and the log exposure as the offset, \
-         and for other numbers use \"gaussian\""
+         and for other numbers use \"tweedie\", \"gamma\" or \"gaussian\""
     }
 
     fn constant(&self, y: f64, _size: f64) -> f64 {
         -ln_factorial(y)
     }
 
-    fn evaluate(&self, rows: Rows, eta: &[Buffer], curved: bool, out: &mut [Derivatives]) -> f64 {
-        super::evaluate_rows::<1, Self>(rows, eta, curved, out)
+    super::evaluate_by_rows!(1);
+
+    fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {
+        [exp(eta[0]); 2]
+    }
+
+    fn simulate(&self, _size: f64, eta: &[f64], random: &mut Random) -> f64 {
+        random.poisson(exp(eta[0]))
+    }
+
+    fn tails(&self, y: f64, _size: f64, eta: &[f64]) -> [f64; 2] {
+        [y, y + 1.0].map(|k| fewer_than(k, eta[0], ENDLESS))
     }
 }

@@ -18,7 +18,7 @@ const DRAWS_IN_A_WRITE: usize = 16;
 pub(super) trait Target: Density {
     fn coordinates(&mut self) -> &mut Coordinates;
 
-    /// A draw of the parameters, and of the anchors if the target holds them, at `position`.
+    /// A draw of the parameters, and of the effects, at `position`.
     fn record(&mut self, position: &[f64], random: &mut Random) -> (&[f64], &[f64]);
 
     /// Improves whatever the target has besides its [`Coordinates`], from warm-up `positions`.
@@ -59,14 +59,14 @@ pub struct ChainReport {
 pub(crate) struct Run {
     /// In standard units.
     pub parameters: Vec<Vec<f64>>,
-    /// In the user's units, group after group.
-    pub anchors: Vec<f64>,
+    /// As they are reported, one entry of their vector after another.
+    pub effects: Vec<f64>,
     pub reports: Vec<ChainReport>,
 }
 
 impl Schedule {
     pub fn validate(&self, model: &Model) -> Result<()> {
-        let width = 2 * model.parameters.len() + model.anchor_count();
+        let width = 2 * model.parameters.len() + model.strata().size();
         let values = (self.chains as u128 * self.draws as u128).saturating_mul(width as u128);
         let fault = match self {
             Self { chains: 0, .. } => "chains must be at least 1".into(),
@@ -87,7 +87,7 @@ impl Schedule {
     }
 }
 
-/// Runs chain number `index`, and fills `columns`: one for each parameter, and then each anchor.
+/// Runs chain number `index`, and fills `columns`: one for each parameter, and then each effect.
 fn run_chain<T: Target>(
     (model, mut target): (&Model, T),
     (schedule, index): (&Schedule, usize),
@@ -103,7 +103,7 @@ fn run_chain<T: Target>(
     let mut walker = Walker::warmed_up(chain, schedule, &mut random, monitor)?;
 
     let mut report = ChainReport { step_size: walker.step_size(), ..ChainReport::default() };
-    let (mut energies, mut held, units) = (Vec::new(), Vec::new(), model.location().units);
+    let (mut energies, mut held) = (Vec::new(), Vec::new());
     for first in (0..schedule.draws).step_by(DRAWS_IN_A_WRITE) {
         let draws = first..schedule.draws.min(first + DRAWS_IN_A_WRITE);
         held.clear();
@@ -113,10 +113,15 @@ fn run_chain<T: Target>(
             report.steps += f64::from(transition.steps) / schedule.draws as f64;
             report.divergences += usize::from(transition.diverged);
             energies.push(transition.energy);
-            let (parameters, anchors) = walker.record(&mut random);
-            let (globals, scales) = parameters.split_at(model.scales().start);
-            held.extend(globals.iter().copied().chain(scales.iter().map(|scale| scale.abs())));
-            held.extend(anchors.iter().map(|&theta| units.to_user(theta)));
+            let (parameters, effects) = walker.record(&mut random);
+            held.extend(parameters);
+            for effect in 0..model.effects.len() {
+                let (units, reference) = model.effect_units(effect);
+                let origin = units.to_user(reference.map_or(0.0, |index| parameters[index]));
+                held.extend(
+                    effects[model.strata().range(effect)].iter().map(|u| origin + units.scale * u),
+                );
+            }
         }
         let width = held.len() / draws.len();
         for (k, column) in columns.iter_mut().enumerate().take(width) {
@@ -140,9 +145,9 @@ pub(super) fn run<T: Target>(
     let count = schedule.chains * schedule.draws;
     monitor.plan(count);
     let mut parameters = vec![vec![0.0; count]; model.parameters.len()];
-    let mut anchors = vec![0.0; count * model.grouping().map_or(0, |_| model.anchor_count())];
+    let mut effects = vec![0.0; count * model.strata().size()];
     let mut by_chain: Vec<Vec<&mut [f64]>> = (0..schedule.chains).map(|_| Vec::new()).collect();
-    for column in parameters.iter_mut().map(Vec::as_mut_slice).chain(anchors.chunks_mut(count)) {
+    for column in parameters.iter_mut().map(Vec::as_mut_slice).chain(effects.chunks_mut(count)) {
         by_chain
             .iter_mut()
             .zip(column.chunks_mut(schedule.draws))
@@ -154,5 +159,5 @@ pub(super) fn run<T: Target>(
         let mut work = || run_chain((model, make()), (schedule, index), &mut columns, monitor);
         if has_spare_threads { work() } else { parallel::serially(work) }
     });
-    Ok(Run { reports: reports.into_iter().collect::<Result<_>>()?, parameters, anchors })
+    Ok(Run { reports: reports.into_iter().collect::<Result<_>>()?, parameters, effects })
 }

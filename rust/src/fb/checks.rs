@@ -16,7 +16,7 @@ const LEAST_ENERGY_FRACTION: f64 = 0.3;
 /// How the chains of a full Bayes fit mixed.
 #[derive(Debug, Clone)]
 pub struct FbDiagnostics {
-    /// For each of [`Draws::scalars`], and then each anchor.
+    /// For each of [`Draws::scalars`], and then each effect.
     pub mixing: Vec<Mixing>,
     /// The highest R-hat and the lowest sample sizes, over all of those.
     pub worst: Mixing,
@@ -27,35 +27,34 @@ pub struct FbDiagnostics {
     pub collapsed: bool,
 }
 
-impl Model {
-    /// The names of the anchors, such as `theta[school][A]`.
-    pub fn anchor_names(&self) -> impl Iterator<Item = String> {
-        let groups = self.groups().into_iter();
-        groups.flat_map(|(name, levels)| {
-            levels.iter().map(move |level| format!("theta[{name}][{level}]"))
-        })
-    }
-}
-
 impl FbDiagnostics {
     pub(super) fn new(
         draws: &Draws,
         chains: Vec<ChainReport>,
-        (kernel, collapsed): (Kernel, bool),
+        (kernel, collapsed, has_held): (Kernel, bool, bool),
         monitor: &Monitor,
     ) -> Result<Self> {
         let columns: Vec<&[f64]> =
-            draws.scalars().map(|(_, all)| all).chain(draws.anchors_by_group()).collect();
+            draws.scalars().map(|(_, all)| all).chain(draws.effects_by_group()).collect();
         let mixing = mixing(&columns, chains.len(), monitor)?;
-        // A parameter that never moved has no figures, and counts as the worst possible.
-        let worst = mixing.iter().fold(
-            Mixing { rhat: 0.0, ess_bulk: f64::MAX, ess_tail: f64::MAX },
-            |worst, next| Mixing {
-                rhat: if next.rhat.is_nan() { f64::INFINITY } else { worst.rhat.max(next.rhat) },
-                ess_bulk: worst.ess_bulk.min(next.ess_bulk.max(0.0)),
-                ess_tail: worst.ess_tail.min(next.ess_tail.max(0.0)),
-            },
-        );
+        // A parameter that never moved has no figures. Unless it is held, that is the worst possible.
+        let is_held = |column: &[f64]| has_held && column.iter().all(|value| *value == column[0]);
+        let worst = mixing
+            .iter()
+            .zip(&columns)
+            .filter(|(_, column)| !is_held(column))
+            .map(|(own, _)| own)
+            .fold(Mixing { rhat: 0.0, ess_bulk: f64::MAX, ess_tail: f64::MAX }, |worst, next| {
+                Mixing {
+                    rhat: if next.rhat.is_nan() {
+                        f64::INFINITY
+                    } else {
+                        worst.rhat.max(next.rhat)
+                    },
+                    ess_bulk: worst.ess_bulk.min(next.ess_bulk.max(0.0)),
+                    ess_tail: worst.ess_tail.min(next.ess_tail.max(0.0)),
+                }
+            });
         let divergences = chains.iter().map(|chain| chain.divergences).sum();
         Ok(Self { mixing, worst, divergences, chains, kernel, collapsed })
     }
@@ -87,7 +86,7 @@ impl FbDiagnostics {
     pub(super) fn notes(&self, model: &Model, draws: &Draws) -> Vec<Note> {
         let name_of = |is_worst: &dyn Fn(&Mixing) -> bool| {
             let mut names =
-                draws.scalars().map(|(name, _)| name.to_owned()).chain(model.anchor_names());
+                draws.scalars().map(|(name, _)| name.to_owned()).chain(model.effect_names());
             names.nth(self.mixing.iter().position(is_worst).unwrap_or(0)).unwrap_or_default()
         };
         let mut texts = Vec::new();

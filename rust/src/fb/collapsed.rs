@@ -1,18 +1,12 @@
 //! A conjugate model: only the upper level is sampled by HMC, and the rest is drawn exactly.
 
-use nalgebra::{Cholesky, DVector, DVectorViewMut, Dyn};
+use nalgebra::{Cholesky, DVector, Dyn};
 
 use super::chains::Target;
 use super::coordinates::Coordinates;
-use crate::Result;
 use crate::hmc::Density;
 use crate::marginal::Marginal;
 use crate::math::random::Random;
-use crate::math::simd::{apply, vectorised};
-use crate::math::vector::combine;
-use crate::model::Model;
-use crate::model::working::Working;
-use crate::parallel::{self, Monitor};
 
 /// The marginal posterior of the upper level.
 pub(super) struct Collapsed<'a> {
@@ -25,17 +19,19 @@ pub(super) struct Collapsed<'a> {
     factor: Option<Cholesky<f64, Dyn>>,
     slopes: Vec<f64>,
     draw: Vec<f64>,
+    effects: Vec<f64>,
 }
 
-/// Whether factorising the coefficients' precision at every gradient beats a pass over the rows.
-/// The costs are rough nanoseconds, and collapsing may cost twice as much because it mixes better.
-pub(super) fn is_worthwhile(model: &Model) -> bool {
-    let [rows, groups, width] =
-        [model.rows(), model.anchor_count(), model.location().parameters.len()]
+/// Whether integrating out the lower level at every gradient beats a pass over the rows. The costs
+/// are rough nanoseconds, and collapsing may cost twice as much because it mixes better.
+pub(super) fn is_worthwhile(marginal: &Marginal) -> bool {
+    let (model, [_, solution]) = (marginal.model, marginal.model.strata().pattern.costs());
+    let [rows, groups, width, effects] =
+        [model.rows(), model.strata().size(), marginal.working.width(), model.effects.len()]
             .map(|size| size as f64);
-    let collapsed = width * width * (0.5 * width + 0.1 * groups);
     // With few rows to spare, sigma and the lower level form a funnel that only collapsing removes.
-    rows < 2.0 * (width + groups) || collapsed < 2e4 + 2.0 * rows * (2.0 + 0.2 * width)
+    rows < 2.0 * (width + groups)
+        || marginal.cost() < 2e4 + 2.0 * (rows * (1.0 + effects + 0.2 * width) + 2.0 * solution)
 }
 
 impl<'a> Collapsed<'a> {
@@ -43,7 +39,16 @@ impl<'a> Collapsed<'a> {
     pub fn new(marginal: Marginal<'a>, coordinates: Coordinates) -> Self {
         let parameters = coordinates.parameters.clone();
         let (slopes, draw) = (parameters.clone(), parameters.clone());
-        Self { marginal, coordinates, position: Vec::new(), parameters, factor: None, slopes, draw }
+        Self {
+            marginal,
+            coordinates,
+            position: Vec::new(),
+            parameters,
+            factor: None,
+            slopes,
+            draw,
+            effects: Vec::new(),
+        }
     }
 
     /// Moves to `position`, and returns the stretches' log Jacobian.
@@ -52,17 +57,18 @@ impl<'a> Collapsed<'a> {
         position.clone_into(&mut self.position);
         self.parameters.copy_from_slice(&self.coordinates.parameters);
         self.factor = self.marginal.factor(&self.parameters);
-        let coefficients = self.marginal.criterion.integrated.clone();
-        if let Some(factor) = self.factor.as_ref().filter(|_| !coefficients.is_empty())
+        if let Some(factor) = self.factor.as_ref().filter(|factor| !factor.l_dirty().is_empty())
             && self.marginal.penalised(&self.parameters, &mut self.slopes).is_ok()
         {
             // The density is quadratic in the coefficients, so one Newton step reaches their mean.
-            let step = &mut self.slopes[coefficients.clone()];
-            factor.solve_mut(&mut DVectorViewMut::from(&mut *step));
-            self.parameters[coefficients]
-                .iter_mut()
-                .zip(step)
-                .for_each(|(value, step)| *value += *step);
+            let coefficients = &self.marginal.criterion.integrated;
+            let mut step =
+                DVector::from_fn(coefficients.len(), |k, _| self.slopes[coefficients[k]]);
+            factor.solve_mut(&mut step);
+            coefficients
+                .iter()
+                .zip(&step)
+                .for_each(|(&index, step)| self.parameters[index] += step);
         }
         log_jacobian
     }
@@ -80,7 +86,10 @@ impl Density for Collapsed<'_> {
         let log_jacobian = self.locate(position);
         let penalised = self.marginal.penalised(&self.parameters, &mut self.slopes);
         let (Ok(value), Some(factor)) = (penalised, &self.factor) else { return f64::NAN };
-        let determinant = self.marginal.determinant(&self.parameters, factor, &mut self.slopes);
+        let determinant = self
+            .marginal
+            .determinant(&self.parameters, factor, &mut self.slopes)
+            .unwrap_or(f64::NAN);
         value + determinant + log_jacobian + self.coordinates.backward(&mut self.slopes, gradient)
     }
 }
@@ -97,72 +106,22 @@ impl Target for Collapsed<'_> {
         }
         self.draw.copy_from_slice(&self.parameters);
         if let Some(factor) = &self.factor {
-            let coefficients = self.marginal.criterion.integrated.clone();
+            let coefficients = &self.marginal.criterion.integrated;
             let mut noise = DVector::from_fn(coefficients.len(), |_, _| random.normal());
             factor.l_dirty().tr_solve_lower_triangular_mut(&mut noise);
-            self.draw[coefficients]
-                .iter_mut()
-                .zip(&noise)
-                .for_each(|(value, noise)| *value += noise);
+            coefficients.iter().zip(&noise).for_each(|(&index, noise)| self.draw[index] += noise);
         }
-        (&self.draw, &[])
-    }
-}
-
-/// Turns a group's own estimates, one for each draw, into draws of its anchor in the user's units.
-#[apply(vectorised)]
-fn shrink(
-    information: f64,
-    [references, taus, ratios, noise]: [&[f64]; 4],
-    unit: f64,
-    own: &mut [f64],
-) {
-    for ((((own, reference), tau), ratio), noise) in
-        own.iter_mut().zip(references).zip(taus).zip(ratios).zip(noise)
-    {
-        let width = 1.0 / (1.0 + ratio * information).sqrt();
-        *own = reference + unit * width * (ratio * information * width * *own + tau * noise);
-    }
-}
-
-/// Fills `anchors`, group after group, with exact draws given each draw of the `parameters`.
-pub(super) fn draw_anchors(
-    (model, working): (&Model, &Working),
-    parameters: &[Vec<f64>],
-    (seed, monitor): (u64, &Monitor),
-    anchors: &mut [f64],
-) -> Result<()> {
-    const GROUPS_IN_A_BATCH: usize = 32;
-    let (Some(tau), count, units) =
-        (model.tau_index(), parameters[0].len(), model.location().units)
-    else {
-        return Ok(());
-    };
-    let references: Vec<f64> = parameters[0].iter().map(|&value| units.to_user(value)).collect();
-    let (mut at, mut ratios) = (vec![0.0; parameters.len()], Vec::with_capacity(count));
-    for (draw, tau) in parameters[tau].iter().enumerate() {
-        working.rates.iter().for_each(|&(index, _)| at[index] = parameters[index][draw]);
-        ratios.push(working.log_multiplier(&at).exp() * tau * tau);
-    }
-    let mut own = vec![0.0; model.anchor_count()];
-    working.residuals(&at, &mut own);
-    let means = &working.arrow.means[..working.width()];
-    let batches = parallel::map(
-        anchors.chunks_mut(GROUPS_IN_A_BATCH * count).enumerate(),
-        |(batch, anchors)| {
-            monitor.check()?;
-            let (mut random, mut noise) =
-                (Random::new(seed, 1 << 32 | batch as u64), vec![0.0; count]);
-            for (group, draws) in (batch * GROUPS_IN_A_BATCH..).zip(anchors.chunks_mut(count)) {
-                let weights: Vec<f64> = means.iter().map(|column| -column[group]).collect();
-                draws.fill(own[group]);
-                combine(draws, &parameters[..weights.len()], 0, &weights);
-                random.fill_normal(&mut noise);
-                let inputs = [&references[..], &parameters[tau], &ratios, &noise];
-                shrink(working.arrow.information[group], inputs, units.scale, draws);
+        let (model, strata) = (self.marginal.model, self.marginal.model.strata());
+        self.effects.resize(strata.size(), 0.0);
+        random.fill_normal(&mut self.effects);
+        self.effects = match self.marginal.conditional(&self.draw) {
+            Some((mut effects, factor)) => {
+                factor.colour(&strata.pattern, &mut self.effects);
+                strata.add_coloured(&model.lambda(&self.draw), &self.effects, &mut effects);
+                effects
             }
-            Ok(())
-        },
-    );
-    batches.into_iter().collect()
+            None => vec![f64::NAN; strata.size()],
+        };
+        (&self.draw, &self.effects)
+    }
 }

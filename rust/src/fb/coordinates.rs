@@ -1,7 +1,7 @@
 //! Coordinates for the parameters in which their posterior is close to a standard normal.
 //!
 //! A position goes through an affine map that warm-up may learn, a stretch of each axis that follows
-//! tau, the Laplace fit's axes, each scale's [`ScaleMap`], and a stretch of the coefficients that
+//! the group SDs, the Laplace fit's axes, each scale's [`ScaleMap`], and a stretch of the coefficients that
 //! follows their learned scale. Any such map gives the exact posterior: it affects only speed.
 
 use nalgebra::{DMatrix, DVector};
@@ -19,15 +19,28 @@ fn precision_ratio(share: f64, change: f64) -> (f64, f64) {
 /// reference and the group-level coefficients form a funnel with tau where groups are few.
 #[derive(Debug, Clone)]
 pub(super) struct Funnel {
-    /// Tau's index, and the one axis that moves it.
+    /// Tau's index. No axis that is stretched moves it.
     pub index: usize,
-    pub axis: usize,
     pub map: ScaleMap,
     pub noise: f64,
     /// tau^2 + noise^2 at the pilot fit.
     pub variance: f64,
-    /// The axes that it stretches, each with the share of its precision that is between groups.
-    pub shares: Vec<(usize, f64)>,
+}
+
+/// An axis that follows the funnels.
+#[derive(Debug, Clone)]
+pub(super) struct Stretch {
+    pub axis: usize,
+    /// The share of its precision that is between groups, and each funnel's share of that variance.
+    pub share: f64,
+    pub weights: Vec<f64>,
+}
+
+impl Stretch {
+    /// The ratio of the variance between groups to the pilot fit's, given each funnel's.
+    fn growth(&self, growths: &[f64]) -> f64 {
+        self.weights.iter().zip(growths).map(|(weight, growth)| weight * growth).sum()
+    }
 }
 
 /// A coefficient with a learned scale, which shrinks it and narrows it as a group's is.
@@ -47,13 +60,14 @@ pub(super) struct Coordinates {
     /// A row for each parameter, and a column for each coordinate.
     pub axes: DMatrix<f64>,
     pub maps: Vec<(usize, ScaleMap)>,
-    pub funnel: Option<Funnel>,
+    pub funnels: Vec<Funnel>,
+    pub stretches: Vec<Stretch>,
     pub shrunk: Vec<Shrunk>,
     /// The shift and the lower-triangular factor learned in warm-up.
     learned: Option<(DVector<f64>, DMatrix<f64>)>,
     // What the latest call of `forward` passed through.
     stretched: DVector<f64>,
-    stretches: DVector<f64>,
+    growths: Vec<f64>,
     unmapped: DVector<f64>,
     pub parameters: Vec<f64>,
 }
@@ -62,11 +76,12 @@ impl Coordinates {
     pub fn affine(centre: DVector<f64>, axes: DMatrix<f64>) -> Self {
         Self {
             maps: Vec::new(),
-            funnel: None,
+            funnels: Vec::new(),
+            stretches: Vec::new(),
             shrunk: Vec::new(),
             learned: None,
             stretched: DVector::zeros(axes.ncols()),
-            stretches: DVector::repeat(axes.ncols(), 1.0),
+            growths: Vec::new(),
             unmapped: centre.clone(),
             parameters: centre.as_slice().to_vec(),
             centre,
@@ -88,16 +103,19 @@ impl Coordinates {
                 self.stretched.gemv(1.0, factor, &position, 1.0);
             }
         }
+        self.growths.clear();
+        for Funnel { index, map, noise, variance } in &self.funnels {
+            let tau = map.at(self.centre[*index] + self.axes.row(*index).tr_dot(&self.stretched)).0;
+            self.growths.push((tau * tau + noise * noise) / variance);
+        }
         let mut volume = 1.0;
-        if let Some(Funnel { index, axis, map, noise, variance, shares }) = &self.funnel {
-            let tau =
-                map.at(self.centre[*index] + self.axes[(*index, *axis)] * self.stretched[*axis]).0;
-            for &(axis, share) in shares {
-                let (ratio, _) = precision_ratio(share, variance / (tau * tau + noise * noise));
-                self.stretches[axis] = ratio.sqrt().recip();
-                self.stretched[axis] *= self.stretches[axis];
-                volume *= self.stretches[axis];
-            }
+        for stretch in &self.stretches {
+            let factor = precision_ratio(stretch.share, 1.0 / stretch.growth(&self.growths))
+                .0
+                .sqrt()
+                .recip();
+            self.stretched[stretch.axis] *= factor;
+            volume *= factor;
         }
         self.unmapped.copy_from(&self.centre);
         self.unmapped.gemv(1.0, &self.axes, &self.stretched, 1.0);
@@ -124,19 +142,29 @@ impl Coordinates {
             slopes[index] /= ratio.sqrt();
         }
         let pull_back =
-            |&(k, map): &(usize, ScaleMap)| map.pull_back(self.unmapped[k], &mut slopes[k], true);
+            |&(k, map): &(usize, ScaleMap)| map.pull_back(self.unmapped[k], &mut slopes[k], 1.0);
         let log_jacobian = self.maps.iter().map(pull_back).sum();
         let mut gradient = nalgebra::DVectorViewMut::from(gradient);
         gradient.gemv_tr(1.0, &self.axes, &nalgebra::DVectorView::from(&*slopes), 0.0);
-        if let Some(Funnel { index, axis, map, noise, variance, shares }) = &self.funnel {
-            let (tau, stretch, _) = map.at(self.unmapped[*index]);
-            let (spread, mut by_log_spread) = (tau * tau + noise * noise, 0.0);
-            for &(axis, share) in shares {
-                let (_, elasticity) = precision_ratio(share, variance / spread);
-                by_log_spread += (gradient[axis] * self.stretched[axis] + 1.0) * elasticity;
-                gradient[axis] *= self.stretches[axis];
-            }
-            gradient[*axis] += by_log_spread * tau / spread * stretch * self.axes[(*index, *axis)];
+        for (k, Funnel { index, map, variance, .. }) in self.funnels.iter().enumerate() {
+            let along = |stretch: &Stretch| {
+                let growth = stretch.growth(&self.growths);
+                let (_, elasticity) = precision_ratio(stretch.share, 1.0 / growth);
+                (gradient[stretch.axis] * self.stretched[stretch.axis] + 1.0)
+                    * elasticity
+                    * stretch.weights[k]
+                    / growth
+            };
+            let (tau, rate, _) = map.at(self.unmapped[*index]);
+            let slope = self.stretches.iter().map(along).sum::<f64>() * tau * rate / variance;
+            gradient
+                .iter_mut()
+                .zip(self.axes.row(*index).iter())
+                .for_each(|(out, entry)| *out += slope * entry);
+        }
+        for stretch in &self.stretches {
+            gradient[stretch.axis] /=
+                precision_ratio(stretch.share, 1.0 / stretch.growth(&self.growths)).0.sqrt();
         }
         if let Some((_, factor)) = &self.learned {
             // Going up in order reads only entries that have not been overwritten.

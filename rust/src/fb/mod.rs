@@ -4,13 +4,17 @@ mod chains;
 mod checks;
 mod collapsed;
 mod coordinates;
+mod fixed;
+mod groups;
 mod joint;
 mod pilot;
 mod surrogate;
 #[cfg(test)]
 mod tests;
 mod walker;
+mod whitening;
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -22,12 +26,15 @@ use coordinates::Coordinates;
 use joint::Joint;
 pub(crate) use pilot::root;
 use surrogate::Surrogate;
+use whitening::Whitening;
 
 use crate::hmc::Kernel;
-use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Marginal, Search};
+use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Marginal, Search, Statistics};
 use crate::model::Model;
+use crate::model::sweep::Point;
 use crate::parallel::Monitor;
-use crate::posterior::{Draws, Form, Posterior};
+use crate::posterior::approximation::Approximation;
+use crate::posterior::{Draws, Form, Information, Posterior};
 use crate::{Error, Note, NoteKind, Result};
 
 /// Which transition the chains use.
@@ -53,7 +60,7 @@ impl FromStr for Sampler {
 }
 
 /// The settings of [`fit_fb`].
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct FbOptions {
     pub chains: usize,
     /// The draws that each chain keeps.
@@ -64,6 +71,9 @@ pub struct FbOptions {
     pub warmup: usize,
     pub target_acceptance: f64,
     pub sampler: Sampler,
+    /// Parts of the upper level to hold at given values, by their names among the draws.
+    /// [`EbFit::upper_level`](crate::EbFit::upper_level) gives an empirical Bayes fit's.
+    pub fixed: BTreeMap<String, f64>,
 }
 
 impl Default for FbOptions {
@@ -75,13 +85,14 @@ impl Default for FbOptions {
             warmup: 150,
             target_acceptance: 0.9,
             sampler: Sampler::Auto,
+            fixed: BTreeMap::new(),
         }
     }
 }
 
 impl FbOptions {
     pub(crate) fn schedule(&self) -> Schedule {
-        let Self { chains, draws, seed, warmup, target_acceptance, sampler } = *self;
+        let Self { chains, draws, seed, warmup, target_acceptance, sampler, .. } = *self;
         let kernel = if let Sampler::Only(kernel) = sampler { kernel } else { Kernel::Static };
         Schedule { chains, draws, seed, kernel, warmup, target_acceptance }
     }
@@ -105,10 +116,13 @@ impl FbFit {
 
 /// A posterior that is ready to be sampled.
 pub(crate) struct Sampling<'a> {
-    /// Its criterion gives the priors, and integrates out the coefficients.
-    marginal: Marginal<'a>,
+    model: &'a Model,
+    /// Their criterion gives the priors, and integrates out the coefficients.
+    statistics: Statistics,
     coordinates: Coordinates,
-    information: Vec<f64>,
+    /// The parameters and the effects at the Laplace fit.
+    pilot: [Vec<f64>; 2],
+    information: Information,
     /// Whether the lower level is integrated out, and then drawn exactly.
     is_collapsed: bool,
     /// What the Laplace fit noticed.
@@ -118,70 +132,89 @@ pub(crate) struct Sampling<'a> {
 }
 
 impl<'a> Sampling<'a> {
-    fn of_everything(model: &'a Model, monitor: &'a Monitor) -> Result<Self> {
-        let search = Search::run(model, Goal::Posterior, monitor)?;
+    /// A conjugate model is collapsed if it `may_collapse` and that pays.
+    fn of_everything(
+        model: &'a Model,
+        (held, may_collapse): (&[(usize, f64)], bool),
+        monitor: &'a Monitor,
+    ) -> Result<Self> {
+        let search = Search::run(model, (Goal::Posterior, held), monitor)?;
         let rivals = search.close_rivals().iter();
         let rivals: Vec<_> =
             rivals.map(|(_, point)| search.marginal.criterion.parameters(point)).collect();
         let Search { mut marginal, point, .. } = search;
-        let covariance =
-            Covariance::new(model, &marginal.local(&point)?.curvature, CONDITION_LIMIT)?;
-        let is_collapsed = marginal.is_exact() && collapsed::is_worthwhile(model);
+        let (local, statistics) = (marginal.local(&point)?, marginal.statistics());
+        let covariance = Covariance::new(model, &local.curvature, CONDITION_LIMIT)?;
+        let is_collapsed =
+            may_collapse && statistics.is_exact() && collapsed::is_worthwhile(&marginal);
         let mut globals = if is_collapsed { model.levels().0 } else { (0..point.len()).collect() };
-        globals.retain(|index| !model.scales().contains(index));
+        globals.retain(|&index| {
+            !model.scales().contains(&index) && !statistics.criterion.is_held(index)
+        });
         let pilot = marginal.criterion.parameters(&point);
-        let information = marginal.working.information(&pilot);
-        let notes = model.extreme_note().into_iter().chain(marginal.limit_notes(&pilot)?).collect();
-        let coordinates =
-            pilot::coordinates(&mut marginal, (&point, &rivals), &covariance, &globals)?;
-        Ok(Self { marginal, coordinates, information, notes, rivals, is_collapsed })
+        Ok(Self {
+            model,
+            information: Information::new(model, (&statistics.working, &covariance), &pilot),
+            notes: model.extreme_notes().into_iter().chain(marginal.limit_notes(&pilot)?).collect(),
+            coordinates: pilot::coordinates(
+                &mut marginal,
+                (&point, &rivals),
+                (&local, &covariance),
+                &globals,
+            )?,
+            pilot: [pilot, local.effects],
+            statistics,
+            rivals,
+            is_collapsed,
+        })
     }
 
-    /// The lower level, with the upper level held at its values in `parameters`.
+    /// The lower level, with the upper level held at its values in an empirical Bayes `fit`.
     pub(crate) fn given_upper(
-        marginal: Marginal<'a>,
-        parameters: &[f64],
-        covariance: &Covariance,
+        model: &'a Model,
+        statistics: &Statistics,
+        fit: &Approximation,
     ) -> Result<Self> {
-        let free = if marginal.is_exact() { Vec::new() } else { marginal.model.levels().1 };
-        let coordinates = pilot::given_upper(parameters, covariance, &free)?;
+        let free = if statistics.is_exact() { Vec::new() } else { model.levels().1 };
         Ok(Self {
-            information: marginal.working.information(parameters),
-            is_collapsed: marginal.is_exact(),
-            marginal,
-            coordinates,
+            model,
+            coordinates: pilot::given_upper(&fit.parameters, &fit.covariance, &free)?,
+            pilot: [fit.parameters.clone(), fit.local.effects.clone()],
+            information: fit.information.clone(),
+            is_collapsed: statistics.is_exact(),
+            statistics: statistics.for_coefficients(model),
             notes: Vec::new(),
             rivals: Vec::new(),
         })
     }
 
-    fn collapsed(&self) -> Collapsed<'a> {
-        Collapsed::new(self.marginal.on_statistics(), self.coordinates.clone())
+    fn collapsed(&'a self, monitor: &'a Monitor) -> Collapsed<'a> {
+        Collapsed::new(
+            Marginal::on_statistics(self.model, self.statistics.clone(), monitor),
+            self.coordinates.clone(),
+        )
     }
 
-    fn joint<'b>(&'b self, surrogate: Option<Surrogate<'b>>) -> Joint<'b> {
-        let Marginal { model, criterion, working, .. } = &self.marginal;
-        let groups = (working.as_ref(), self.information.as_slice());
-        Joint::new(model, &criterion.prior, groups, self.coordinates.clone(), surrogate)
+    fn surrogate(&self) -> Option<Surrogate> {
+        Surrogate::new(self.model, Point { parameters: &self.pilot[0], effects: &self.pilot[1] })
+    }
+
+    /// A way to make each chain's joint target.
+    fn joint(&'a self, surrogate: Option<Surrogate>) -> Result<impl Fn() -> Joint<'a> + Sync> {
+        let whitening = Whitening::new(self.model, &self.statistics, &self.pilot[0])?;
+        let posterior = (self.model, &*self.statistics.criterion);
+        Ok(move || {
+            Joint::new(posterior, (self.coordinates.clone(), whitening.clone()), surrogate.clone())
+        })
     }
 
     pub(crate) fn run(&self, schedule: &Schedule, monitor: &Monitor) -> Result<Run> {
-        let Marginal { model, working, .. } = &self.marginal;
-        if !self.is_collapsed {
-            // NUTS is the last resort, so it always follows the true likelihood.
-            let surrogate = (schedule.kernel == Kernel::Static)
-                .then(|| Surrogate::new(model, working))
-                .flatten();
-            return chains::run(model, || self.joint(surrogate.clone()), schedule, monitor);
+        if self.is_collapsed {
+            return chains::run(self.model, || self.collapsed(monitor), schedule, monitor);
         }
-        let mut run = chains::run(model, || self.collapsed(), schedule, monitor)?;
-        collapsed::draw_anchors(
-            (model, working),
-            &run.parameters,
-            (schedule.seed, monitor),
-            &mut run.anchors,
-        )?;
-        Ok(run)
+        // NUTS is the last resort, so it always follows the true likelihood.
+        let surrogate = (schedule.kernel == Kernel::Static).then(|| self.surrogate()).flatten();
+        chains::run(self.model, self.joint(surrogate)?, schedule, monitor)
     }
 
     fn checked_run(
@@ -189,12 +222,15 @@ impl<'a> Sampling<'a> {
         schedule: &Schedule,
         monitor: &Monitor,
     ) -> Result<(Draws, FbDiagnostics)> {
-        let Run { parameters, anchors, reports } = self.run(schedule, monitor)?;
-        let (model, information) = (self.marginal.model, self.information.clone());
-        let draws =
-            Draws::new(model, (schedule.chains, schedule.seed), (parameters, anchors), information);
-        let diagnostics =
-            FbDiagnostics::new(&draws, reports, (schedule.kernel, self.is_collapsed), monitor)?;
+        let Run { parameters, effects, reports } = self.run(schedule, monitor)?;
+        let draws = Draws::new(
+            self.model,
+            (schedule.chains, schedule.seed),
+            (parameters, effects),
+            self.information.clone(),
+        );
+        let kind = (schedule.kernel, self.is_collapsed, !self.statistics.criterion.held.is_empty());
+        let diagnostics = FbDiagnostics::new(&draws, reports, kind, monitor)?;
         Ok((draws, diagnostics))
     }
 }
@@ -203,7 +239,8 @@ impl<'a> Sampling<'a> {
 pub fn fit_fb(model: &Arc<Model>, options: &FbOptions, monitor: &Monitor) -> Result<FbFit> {
     let schedule = options.schedule();
     schedule.validate(model)?;
-    let sampling = Sampling::of_everything(model, monitor)?;
+    let sampling =
+        Sampling::of_everything(model, (&fixed::held(model, &options.fixed)?, true), monitor)?;
     let (mut draws, mut diagnostics) = sampling.checked_run(&schedule, monitor)?;
     let mut notes = sampling.notes.clone();
     if options.sampler == Sampler::Auto && diagnostics.is_inefficient(draws.count()) {

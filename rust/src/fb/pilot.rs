@@ -2,57 +2,59 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::coordinates::{Coordinates, Funnel, Shrunk};
+use super::coordinates::{Coordinates, Funnel, Shrunk, Stretch};
 use crate::linalg::dense::{Equilibrated, cholesky, eigen, select};
-use crate::marginal::{Covariance, Marginal, ScaleMap};
+use crate::marginal::{Covariance, Local, Marginal, ScaleMap};
+use crate::model::Kind;
 use crate::model::priors::Belief;
 use crate::{Prior, Result};
 
 const GRID: usize = 20;
+/// A scale whose logarithm has a smaller SD than this is as good as normal.
+const SHARP: f64 = 0.08;
 
 /// One scale's posterior in the sampler's coordinate u.
 struct Profile {
     map: ScaleMap,
-    /// The mean and the SD of |u|.
     mean: f64,
     sd: f64,
-    /// Whether there is enough mass near zero that a chain will visit both signs.
-    crosses_zero: bool,
-    /// The change of each parameter's conditional mode for a unit of u, and u at the pilot fit.
-    ridge: DVector<f64>,
+    /// u at the pilot fit, and there the derivative in it of the search coordinate.
     mode: f64,
+    rate: f64,
 }
 
-/// Integrates the criterion over a grid in one scale, with the globals on their ridge. The mode and
-/// the curvature alone would miss the long tail towards zero.
+/// Integrates the criterion over a grid in one scale, with the globals on their ridge. The mode and the
+/// curvature alone would miss the long tail towards zero.
 fn profile(
     marginal: &mut Marginal,
     (point, rivals): (&DVector<f64>, &[Vec<f64>]),
     total: &DMatrix<f64>,
     index: usize,
 ) -> Result<Profile> {
-    let model = marginal.model;
-    let noise = marginal.working.noise(&marginal.criterion.parameters(point));
-    let is_tau = model.tau_index() == Some(index);
-    let map = match model.prior.beliefs[index] {
-        Belief::Direct(Prior::HalfNormal { scale } | Prior::HalfStudentT { scale, .. })
-            if is_tau =>
-        {
-            ScaleMap::Sinh(noise.min(scale))
+    let (model, kind, log_sd) =
+        (marginal.model, marginal.model.parameters[index].kind, total[(index, index)].sqrt());
+    if matches!(kind, Kind::Angle(_)) || log_sd < SHARP && rivals.is_empty() {
+        let (map, mode) = (marginal.criterion.maps[index].0, point[index]);
+        return Ok(Profile { map, mean: mode, sd: log_sd.min(1.0), mode, rate: 1.0 });
+    }
+    let effect = if let Kind::GroupScale(effect) = kind { Some(effect) } else { None };
+    let noise = effect
+        .map(|effect| marginal.working.noise(model, effect, &marginal.criterion.parameters(point)));
+    let map = match (model.prior.beliefs[index], noise) {
+        (
+            Belief::Direct(Prior::HalfNormal { scale } | Prior::HalfStudentT { scale, .. }),
+            Some(noise),
+        ) => {
+            let (unit, tau) = (noise.min(scale), point[index].exp());
+            ScaleMap::Soft { unit, knee: 0.5 * log_sd.min(2.0) * tau / tau.hypot(unit) }
         }
         _ => ScaleMap::Log,
     };
-    let (log_sd, mode) =
-        (total[(index, index)].sqrt().min(2.0), map.coordinate(point[index].exp()));
+    let (log_sd, mode) = (log_sd.min(2.0), map.coordinate(point[index].exp()));
     let (scale, stretch, _) = map.at(mode);
-    let mut ridge = total.column(index) * (stretch / scale / total[(index, index)]);
-    model.scales().for_each(|other| ridge[other] = 0.0);
+    let (rate, ridge) = (stretch / scale, total.column(index) / total[(index, index)]);
     let high = map.coordinate(scale * (5.0 * log_sd).exp());
-    let low = (mode - 7.0 * log_sd * scale / stretch).max(if map == ScaleMap::Log {
-        f64::MIN
-    } else {
-        0.0
-    });
+    let low = mode - 7.0 * log_sd * scale / stretch;
 
     let (low, high) =
         rivals.iter().map(|rival| rival[index]).fold((low, high), |(low, high), scale| {
@@ -65,10 +67,13 @@ fn profile(
     for step in 0..points {
         let u = low + cell * (step as f64 + 0.5);
         let (scale, stretch, _) = map.at(u);
-        let mut moved = point + &ridge * (u - mode);
+        let mut moved = point + &ridge * (rate * (u - mode));
+        model.scales().for_each(|other| moved[other] = point[other]);
         moved[index] = scale.ln();
         // The reference is maximised rather than integrated, and its SD grows with tau.
-        let volume = if is_tau { scale.hypot(noise) } else { 1.0 };
+        let volume = noise
+            .filter(|_| effect.is_some_and(|k| model.effects[k].slope.is_none()))
+            .map_or(1.0, |noise| scale.hypot(noise));
         let value = marginal.evaluate(&moved, true)?.0 + (volume * stretch / scale).ln();
         grid.push((u, if value.is_finite() { value } else { f64::MIN }));
     }
@@ -78,8 +83,7 @@ fn profile(
     };
     let mean = moment(&|u| u) / moment(&|_| 1.0);
     let sd = (moment(&|u| (u - mean).powi(2)) / moment(&|_| 1.0)).sqrt().max(0.3 * cell);
-    let crosses_zero = low == 0.0 && grid[0].1 > top - 2.0;
-    Ok(Profile { map, mean, sd, crosses_zero, ridge, mode })
+    Ok(Profile { map, mean, sd, mode, rate })
 }
 
 /// A lower-triangular square root of a covariance matrix.
@@ -90,93 +94,113 @@ pub(crate) fn root(covariance: &DMatrix<f64>) -> Result<DMatrix<f64>> {
     Ok(root.map_with_location(|i, _, entry| entry * scaled.roots[i]))
 }
 
-/// Turns `root` so that tau changes the variance along each of its columns separately. Returns the
-/// derivative in ln tau of the logarithm of each of those variances.
-fn align_with_tau(
-    marginal: &mut Marginal,
-    (point, tau): (&DVector<f64>, usize),
-    globals: &[usize],
+/// Adds a funnel for each group SD, and turns `root` so that they change the variance along each of
+/// its columns as separately as they can.
+fn add_funnels(
+    (marginal, local, total): (&Marginal, &Local, &DMatrix<f64>),
+    (pilot, globals): (&[f64], &[usize]),
     root: &mut DMatrix<f64>,
-) -> Result<DVector<f64>> {
-    let (covariance, slopes) = marginal.location_covariances(point)?;
-    let slope = slopes[tau - covariance.nrows()].clone().resize(point.len(), point.len(), 0.0);
-    let mut whitened = select(&slope, globals, globals);
-    for _ in 0..2 {
-        root.solve_lower_triangular_mut(&mut whitened);
-        whitened.transpose_mut();
+    layout: &mut Coordinates,
+) -> Result<()> {
+    let (mut slopes, mut blend) = (Vec::new(), DMatrix::zeros(globals.len(), globals.len()));
+    for (effect, noise) in marginal.model.effects.iter().zip(marginal.noises(pilot)) {
+        let index = effect.scale;
+        let Some(&(_, map)) = layout.maps.iter().find(|(scale, _)| *scale == index) else {
+            continue;
+        };
+        let Some((_, slope)) = local.covariance_slopes.iter().find(|(scale, _)| *scale == index)
+        else {
+            continue;
+        };
+        let mut whitened =
+            select(&slope.clone().resize(pilot.len(), pilot.len(), 0.0), globals, globals);
+        for _ in 0..2 {
+            root.solve_lower_triangular_mut(&mut whitened);
+            whitened.transpose_mut();
+        }
+        // Unequal weights keep two funnels' axes apart where each is as strong as the other.
+        blend += &whitened * total[(index, index)].sqrt() * (1.0 + 0.1 * slopes.len() as f64);
+        let variance = pilot[index].powi(2) + noise * noise;
+        slopes.push(whitened * (variance / (2.0 * pilot[index].powi(2))));
+        layout.funnels.push(Funnel { index, map, noise, variance });
     }
-    let parts = eigen(whitened)?;
-    *root *= parts.eigenvectors;
-    Ok(parts.eigenvalues)
+    if slopes.is_empty() || globals.is_empty() {
+        return Ok(());
+    }
+    let turn = eigen(blend)?.eigenvectors;
+    for (axis, direction) in turn.column_iter().enumerate() {
+        let shares: Vec<f64> =
+            slopes.iter().map(|slope| (slope * direction).dot(&direction).max(0.0)).collect();
+        let share: f64 = shares.iter().sum();
+        if share > 0.01 {
+            layout.stretches.push(Stretch {
+                axis,
+                share: share.min(1.0),
+                weights: shares.iter().map(|own| own / share).collect(),
+            });
+        }
+    }
+    *root *= turn;
+    Ok(())
 }
 
-/// Coordinates for the scales and the `globals`, about the posterior's mode `point`. They are wide
-/// enough in the scales to take in the parameters of any `rivals`.
+/// Coordinates for the `globals` and the scales that are not held, about the posterior's mode `point`.
+/// They are wide enough in the scales to take in the parameters of any `rivals`.
 pub(super) fn coordinates(
     marginal: &mut Marginal,
     (point, rivals): (&DVector<f64>, &[Vec<f64>]),
-    covariance: &Covariance,
+    (local, covariance): (&Local, &Covariance),
     globals: &[usize],
 ) -> Result<Coordinates> {
-    let (model, total) = (marginal.model, covariance.total());
-    let (pilot, scales): (_, Vec<usize>) =
-        (marginal.criterion.parameters(point), model.scales().collect());
-    let cross = select(&total, globals, &scales);
-    let explained =
-        Equilibrated::new(&select(&total, &scales, &scales)).inverse("the scales' covariance")?;
-    let mut given_scales =
-        select(&total, globals, globals) - &cross * explained * cross.transpose();
+    let (model, total, pilot) =
+        (marginal.model, covariance.total(), marginal.criterion.parameters(point));
+    let scales: Vec<usize> =
+        model.scales().filter(|&index| !marginal.criterion.is_held(index)).collect();
+    let (cross, among_scales) =
+        (select(&total, globals, &scales), Equilibrated::new(&select(&total, &scales, &scales)));
+    let mut ridges = &cross
+        * Equilibrated::new(&select(&total, &scales, &scales)).inverse("the scales' covariance")?;
+    let given_scales = select(&total, globals, globals) - &ridges * cross.transpose();
     let mut layout = Coordinates::affine(
-        point.clone(),
+        pilot.clone().into(),
         DMatrix::zeros(point.len(), globals.len() + scales.len()),
     );
-
-    for (position, &index) in globals.iter().enumerate() {
-        if let Belief::Shared(scale) = model.prior.beliefs[index] {
-            let share = (given_scales[(position, position)] / pilot[scale].powi(2)).clamp(0.0, 1.0);
-            layout.shrunk.push(Shrunk { index, scale, pilot: [pilot[index], pilot[scale]], share });
-        }
+    for (row, &index) in globals.iter().enumerate() {
+        let Belief::Shared(scale) = model.prior.beliefs[index] else { continue };
+        let Ok(column) = scales.binary_search(&scale) else { continue };
+        let share = (given_scales[(row, row)] / pilot[scale].powi(2)).clamp(0.0, 1.0);
+        layout.shrunk.push(Shrunk { index, scale, pilot: [pilot[index], pilot[scale]], share });
+        ridges[(row, column)] = 0.0;
     }
-    for (axis, &index) in (globals.len()..).zip(&scales) {
-        let Profile { map, mean, sd, crosses_zero, mut ridge, mode } =
+
+    let mut spreads = Vec::new();
+    for (k, &index) in scales.iter().enumerate() {
+        let Profile { map, mean, sd, mode, rate } =
             profile(marginal, (point, rivals), &total, index)?;
-        layout
-            .shrunk
+        let ridge = ridges.column(k) * rate;
+        globals
             .iter()
-            .filter(|shrunk| shrunk.scale == index)
-            .for_each(|shrunk| ridge[shrunk.index] = 0.0);
-        layout.centre.axpy(mean - mode, &ridge, 1.0);
-        if crosses_zero {
-            // The globals depend on |u|, which is uncorrelated with u.
-            let ridge = ridge.select_rows(globals);
-            given_scales.ger(sd * sd, &ridge, &ridge, 1.0);
-            (layout.centre[index], layout.axes[(index, axis)]) = (0.0, mean.hypot(sd));
-        } else {
-            layout.axes.set_column(axis, &(ridge * sd));
-            (layout.centre[index], layout.axes[(index, axis)]) = (mean, sd);
-        }
+            .zip(&ridge)
+            .for_each(|(&global, slope)| layout.centre[global] += slope * (mean - mode));
+        ridges.set_column(k, &ridge);
+        layout.centre[index] = mean;
+        spreads.push(sd);
         layout.maps.push((index, map));
     }
-
+    let scale_axes =
+        root(&among_scales.matrix)?.map_with_location(|i, _, entry| entry * spreads[i]);
     let mut root = root(&given_scales)?;
-    if let Some(index) = model.tau_index() {
-        let noise = marginal.working.noise(&pilot);
-        let variance = pilot[index].powi(2) + noise * noise;
-        let slopes = align_with_tau(marginal, (point, index), globals, &mut root)?;
-        let share = |slope: &f64| (slope * variance / (2.0 * pilot[index].powi(2))).min(1.0);
-        let shares =
-            slopes.iter().map(share).enumerate().filter(|(_, share)| *share > 0.01).collect();
-        let place = index - model.scales().start;
-        let (axis, map) = (globals.len() + place, layout.maps[place].1);
-        layout.funnel = Some(Funnel { index, axis, map, noise, variance, shares });
-    }
-    place_rows(&mut layout.axes, globals, &root);
+    add_funnels((marginal, local, &total), (&pilot, globals), &mut root, &mut layout)?;
+    place_rows(&mut layout.axes, (globals, 0), &root);
+    place_rows(&mut layout.axes, (globals, globals.len()), &(ridges * &scale_axes));
+    place_rows(&mut layout.axes, (&scales, globals.len()), &scale_axes);
     Ok(layout)
 }
 
-fn place_rows(axes: &mut DMatrix<f64>, indices: &[usize], root: &DMatrix<f64>) {
-    for (row, &index) in root.row_iter().zip(indices) {
-        axes.view_mut((index, 0), (1, indices.len())).copy_from(&row);
+/// Copies each row of `block` to its row of `axes` among `indices`, from the column `first` on.
+fn place_rows(axes: &mut DMatrix<f64>, (indices, first): (&[usize], usize), block: &DMatrix<f64>) {
+    for (row, &index) in block.row_iter().zip(indices) {
+        axes.view_mut((index, first), (1, block.ncols())).copy_from(&row);
     }
 }
 
@@ -187,6 +211,6 @@ pub(super) fn given_upper(
     free: &[usize],
 ) -> Result<Coordinates> {
     let mut axes = DMatrix::zeros(parameters.len(), free.len());
-    place_rows(&mut axes, free, &root(&select(&covariance.conditional, free, free))?);
+    place_rows(&mut axes, (free, 0), &root(&select(&covariance.conditional, free, free))?);
     Ok(Coordinates::affine(parameters.to_vec().into(), axes))
 }

@@ -29,15 +29,13 @@ fn check_gradient(name: &str, mut target: impl Target) {
 fn every_target_has_its_exact_gradient() {
     let monitor = Monitor::default();
     for (name, model) in models() {
-        let sampling = Sampling::of_everything(&model, &monitor).unwrap();
+        let sampling = Sampling::of_everything(&model, (&[], true), &monitor).unwrap();
         if sampling.is_collapsed {
-            check_gradient(&name, sampling.collapsed());
-        } else {
-            check_gradient(&name, sampling.joint(None));
-            check_gradient(
-                &name,
-                sampling.joint(Surrogate::new(&model, &sampling.marginal.working)),
-            );
+            check_gradient(&name, sampling.collapsed(&monitor));
+        }
+        let sampling = Sampling::of_everything(&model, (&[], false), &monitor).unwrap();
+        for surrogate in [None, sampling.surrogate()] {
+            check_gradient(&name, sampling.joint(surrogate).unwrap()());
         }
     }
 }
@@ -48,36 +46,23 @@ fn collapsed_and_joint_sampling_agree() {
     let (monitor, options) =
         (Monitor::default(), FbOptions { draws: 2500, ..FbOptions::default() });
     for (name, model) in models().iter().filter(|(_, model)| model.is_conjugate(&model.prior)) {
-        let (exact, exact_checks) = Sampling::of_everything(model, &monitor)
-            .unwrap()
-            .checked_run(&options.schedule(), &monitor)
-            .unwrap();
-
-        let Search { mut marginal, point, .. } =
-            Search::run(model, Goal::Posterior, &monitor).unwrap();
-        let covariance =
-            Covariance::new(model, &marginal.local(&point).unwrap().curvature, 1e10).unwrap();
-        let globals: Vec<usize> = (0..model.scales().start).collect();
-        let coordinates =
-            pilot::coordinates(&mut marginal, (&point, &[]), &covariance, &globals).unwrap();
-        let information = marginal.working.information(&marginal.criterion.parameters(&point));
-        let sampling = Sampling {
-            marginal,
-            coordinates,
-            information,
-            notes: Vec::new(),
-            rivals: Vec::new(),
-            is_collapsed: false,
-        };
-        let run =
-            chains::run(model, || sampling.joint(None), &options.schedule(), &monitor).unwrap();
-        let walked = Draws::new(model, (4, 0), (run.parameters, run.anchors), Vec::new());
-        let checks =
-            FbDiagnostics::new(&walked, run.reports, (Kernel::Static, false), &monitor).unwrap();
-
+        let [(exact, exact_checks), (walked, checks)] = [true, false].map(|may_collapse| {
+            let sampling = Sampling::of_everything(model, (&[], may_collapse), &monitor).unwrap();
+            assert_eq!(sampling.is_collapsed, may_collapse, "{name}");
+            sampling.checked_run(&options.schedule(), &monitor).unwrap()
+        });
         let moments = |draws: &Draws| -> Vec<(f64, f64)> {
-            let columns = draws.scalars().map(|(_, all)| all).chain(draws.anchors_by_group());
-            columns.map(|column| crate::math::weighted::mean_and_sd(column, None)).collect()
+            let columns = draws.scalars().map(|(_, all)| all).chain(draws.effects_by_group());
+            let moments = |column: &[f64]| {
+                // The SD of a scale with few groups is at the mercy of its largest draws.
+                let mean = column.iter().sum::<f64>() / column.len() as f64;
+                (
+                    mean,
+                    1.25 * column.iter().map(|x| (x - mean).abs()).sum::<f64>()
+                        / column.len() as f64,
+                )
+            };
+            columns.map(moments).collect()
         };
         for (k, (exact, walked)) in moments(&exact).into_iter().zip(moments(&walked)).enumerate() {
             let error =
@@ -86,7 +71,7 @@ fn collapsed_and_joint_sampling_agree() {
                 (exact.0 - walked.0).abs() < 4.5 * error * exact.1,
                 "{name} {k} {exact:?} {walked:?}"
             );
-            assert!((exact.1 / walked.1 - 1.0).abs() < 0.1, "{name} {k} {exact:?} {walked:?}");
+            assert!((exact.1 / walked.1 - 1.0).abs() < 0.08, "{name} {k} {exact:?} {walked:?}");
         }
     }
 }
@@ -112,14 +97,11 @@ fn the_correction_makes_a_wrong_surrogate_exact() {
         ..Default::default()
     };
     let (model, monitor) = (Model::new("y ~ 1", &frame, options).unwrap(), Monitor::default());
-    let sampling = Sampling::of_everything(&model, &monitor).unwrap();
-    let mut working = crate::model::working::Working::clone(&sampling.marginal.working);
-    working.arrow.information[0] *= 0.7;
-    let surrogate = Surrogate::new(&model, &working);
+    let sampling = Sampling::of_everything(&model, (&[], true), &monitor).unwrap();
+    let surrogate = Surrogate::new(&model, Point { parameters: &[-2.2], effects: &[] });
     assert!(surrogate.is_some());
     let schedule = FbOptions { draws: 25_000, ..FbOptions::default() }.schedule();
-    let run =
-        chains::run(&model, || sampling.joint(surrogate.clone()), &schedule, &monitor).unwrap();
+    let run = chains::run(&model, sampling.joint(surrogate).unwrap(), &schedule, &monitor).unwrap();
 
     let density = |x: f64| {
         (4.0 * x - 80.0 * x.exp().ln_1p() + model.prior.log_kernel(0..1, &[x], &mut [0.0])).exp()

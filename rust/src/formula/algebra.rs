@@ -1,6 +1,6 @@
 //! Expands `+ - : * / **` into a list of terms (Wilkinson and Rogers 1973).
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::calls::{self, DOT, whole_number};
 use super::syntax::{Fault, Node, Shape};
@@ -73,8 +73,15 @@ impl Algebra {
     /// Keeps the first of each set of equal terms.
     pub fn distinct(&mut self, terms: Vec<Term>, node: &Node<'_>) -> Result<Vec<Term>, Fault> {
         self.spend(terms.len(), node)?;
-        let mut seen = FxHashSet::default();
-        let first: Vec<bool> = terms.iter().map(|term| seen.insert(term.key())).collect();
+        let mut seen = FxHashMap::default();
+        let mut first = Vec::with_capacity(terms.len());
+        for term in &terms {
+            let earlier = seen.insert(term.key(), term);
+            if term.has_smooth() && earlier.is_some_and(|earlier| earlier != term) {
+                return Err(node.fault(format!("{term} is written twice, with different k")));
+            }
+            first.push(earlier.is_none());
+        }
         if seen.len() > MOST_COLUMNS {
             return Err(node.fault(format!("this expands to more than {MOST_COLUMNS} terms")));
         }
@@ -171,6 +178,12 @@ impl Algebra {
             return Err(
                 node.fault(format!("an interaction can join at most {MOST_ORDER} variables"))
             );
+        }
+        if products.iter().any(|term| term.variables.len() > 1 && term.has_smooth()) {
+            return Err(node.fault(
+                "s() cannot be part of an interaction; for a curve that varies with z, write \
+                 s(x, by=z)",
+            ));
         }
         Ok(products)
     }

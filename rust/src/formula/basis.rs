@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::math::weighted::{degrees_of_freedom, mean_and_sd};
 use crate::{Error, Result};
 
 /// Positive frequency weights, one per value, or none for all ones.
@@ -9,7 +10,7 @@ use crate::{Error, Result};
 pub(super) struct Weights<'a>(pub Option<&'a [f64]>);
 
 impl Weights<'_> {
-    fn at(self, row: usize) -> f64 {
+    pub fn at(self, row: usize) -> f64 {
         self.0.map_or(1.0, |weights| weights[row])
     }
 
@@ -36,16 +37,17 @@ pub(super) fn standardisation(
     weights: Weights<'_>,
     divide: bool,
 ) -> Result<(f64, f64)> {
-    let mean = weights.sum(x.len(), |row| x[row]) / weights.sum(x.len(), |_| 1.0);
+    let (mean, sd) = mean_and_sd(x, weights.0);
     if !divide {
         return Ok((mean, 1.0));
     }
     require_distinct(name, x, 2)?;
-    let squares = weights.sum(x.len(), |row| (x[row] - mean).powi(2));
-    Ok((mean, (squares / (weights.count_for_spread(name, x.len())? - 1.0)).sqrt()))
+    // The divisor is the count less one even where fractional weights sum to less than 2.
+    let count = weights.count_for_spread(name, x.len())?;
+    Ok((mean, sd * (degrees_of_freedom(count) / (count - 1.0)).sqrt()))
 }
 
-fn require_distinct(name: &str, x: &[f64], needed: usize) -> Result<()> {
+pub(super) fn require_distinct(name: &str, x: &[f64], needed: usize) -> Result<()> {
     let mut seen = Vec::with_capacity(needed);
     for value in x {
         if !seen.contains(value) {

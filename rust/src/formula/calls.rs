@@ -2,7 +2,7 @@
 
 use super::expr::{Expr, Function, Operator, Step};
 use super::syntax::{Argument, Fault, Node, Shape, is_plain_name};
-use super::term::{Form, Variable};
+use super::term::{Form, SmoothForm, Variable};
 use crate::Error;
 use crate::frame::Label;
 
@@ -41,9 +41,43 @@ pub(super) fn variable(
             let (expr, df) = sized(call, arguments, "df", SPLINE_SIZES, "bs(x, df=5)")?;
             Form::Spline(expr, df)
         }
+        "s" => return smooth(call, arguments),
         _ => Form::Numeric(expression(call)?),
     };
     Ok(Variable { name: spelling(call), form })
+}
+
+/// The name leaves out `k`, which says how finely the curve is drawn and not what it is.
+fn smooth(call: &Node<'_>, arguments: &[Argument<'_>]) -> Result<Variable, Fault> {
+    const USAGE: &str = "s() takes one column and then named options, as in s(x, k=10, by=z)";
+    let [Argument { keyword: None, value: argument }, options @ ..] = arguments else {
+        return Err(call.fault(USAGE));
+    };
+    let mut form = SmoothForm { argument: expression(argument)?, rank: None, by: None };
+    let mut name = format!("s({}", spelling(argument));
+    for Argument { keyword, value } in options {
+        match *keyword {
+            Some("k") if form.rank.is_none() => {
+                form.rank = Some(whole_number(value, "k", SPLINE_SIZES)?);
+            }
+            Some("by") if form.by.is_none() => {
+                form.by = Some(Box::new(by_variable(value)?));
+                name = format!("{name}, by={}", spelling(value));
+            }
+            Some(key @ ("k" | "by")) => return Err(value.fault(format!("{key} is given twice"))),
+            Some(key) => return Err(value.fault(Error::unknown("option", key, ["k", "by"]))),
+            None => return Err(value.fault(USAGE)),
+        }
+    }
+    Ok(Variable { name: name + ")", form: Form::Smooth(form) })
+}
+
+fn by_variable(node: &Node<'_>) -> Result<Variable, Fault> {
+    match &node.shape {
+        Shape::Name(name) => Ok(Variable::column(name)),
+        Shape::Call("C", arguments) => variable(node, "C", arguments),
+        _ => Ok(Variable { name: spelling(node), form: Form::Numeric(expression(node)?) }),
+    }
 }
 
 pub(super) fn expression(node: &Node<'_>) -> Result<Expr, Fault> {
@@ -148,9 +182,10 @@ pub(super) const DOT: &str =
 fn refusal(function: &str) -> String {
     let advice = match function {
         "a" | "b" | "W" => "must be added to the right side on its own, as in y ~ x + b(x) + W(z)",
-        "C" | "poly" | "bs" => "gives several columns, so it cannot be an outcome or an argument",
-        "s" => "is not supported; for a smooth curve use a regression spline, as in bs(x, df=5)",
-        "net" => "is not supported; bs(x, df=5) and interactions give flexible terms",
+        "C" | "poly" | "bs" | "s" => {
+            "gives several columns, so it cannot be an outcome or an argument"
+        }
+        "net" => "is not supported; s(x) and interactions give flexible terms",
         "offset" => "is not a term; name the column in the model's option, as in offset=\"x\"",
         "cbind" => {
             "is not supported; write successes ~ ... with trials=\"n\" for binomial counts, or \
@@ -159,7 +194,7 @@ fn refusal(function: &str) -> String {
         "factor" | "as.factor" => "is written C() here",
         _ => {
             let known = ELEMENTWISE.iter().map(|(name, _)| *name);
-            let known = known.chain(["C", "poly", "bs", "a", "b", "W"]);
+            let known = known.chain(["C", "poly", "bs", "s", "a", "b", "W"]);
             let name = function.strip_prefix("np.").unwrap_or(function);
             return match known.clone().find(|known| *known == name) {
                 Some(name) => format!("unknown function {function:?}; did you mean {name:?}?"),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Expr;
 use super::basis::{Polynomial, Spline, Weights};
+use super::smoother::Smoother;
 use super::term::{Form, Variable};
 use crate::error::quoted;
 use crate::frame::{Column, Frame, Label, Levels, describe_rows, non_finite_rows};
@@ -14,6 +15,7 @@ pub(super) enum Encoder {
     Numeric(Expr),
     Polynomial(Expr, Polynomial),
     Spline(Expr, Spline),
+    Smooth(Smoother),
     Factor(String, Levels),
 }
 
@@ -67,6 +69,11 @@ impl Encoder {
                 let values = finite(&expr, basis.columns(&x), rows)?;
                 Ok((Self::Spline(expr, basis), values))
             }
+            Form::Smooth(form) => {
+                let (smoother, columns) = Smoother::learn(name, form, frame, rows, weights)?;
+                let values = finite(&smoother.argument, columns, rows)?;
+                Ok((Self::Smooth(smoother), values))
+            }
         }
     }
 
@@ -78,6 +85,9 @@ impl Encoder {
             }
             Self::Spline(expr, basis) => {
                 finite(expr, basis.columns(&expr.evaluate(frame, rows)?), rows)
+            }
+            Self::Smooth(smoother) => {
+                finite(&smoother.argument, smoother.apply(frame, rows)?, rows)
             }
             Self::Factor(column, levels) => {
                 let found = levels.find(frame, column, rows)?;
@@ -103,6 +113,7 @@ impl Encoder {
             Self::Numeric(_) => 1,
             Self::Polynomial(_, basis) => basis.width(),
             Self::Spline(_, basis) => basis.width(),
+            Self::Smooth(smoother) => smoother.width(),
             Self::Factor(_, levels) => levels.labels().len(),
         }
     }
@@ -111,7 +122,9 @@ impl Encoder {
     pub fn column_name(&self, variable: &str, index: usize, reduced: bool) -> String {
         match self {
             Self::Numeric(_) => variable.to_owned(),
-            Self::Polynomial(..) | Self::Spline(..) => format!("{variable}[{}]", index + 1),
+            Self::Polynomial(..) | Self::Spline(..) | Self::Smooth(_) => {
+                format!("{variable}[{}]", index + 1)
+            }
             Self::Factor(_, levels) => {
                 format!("{variable}[{}{}]", if reduced { "T." } else { "" }, levels.labels()[index])
             }
@@ -122,10 +135,26 @@ impl Encoder {
         if let Self::Factor(_, levels) = self { Some(levels) } else { None }
     }
 
+    pub fn smoother(&self) -> Option<&Smoother> {
+        if let Self::Smooth(smoother) = self { Some(smoother) } else { None }
+    }
+
+    /// Whether both are the same number or the same factor, however they were spelt.
+    pub fn reads_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Numeric(one), Self::Numeric(other)) => one.steps == other.steps,
+            (Self::Factor(one, _), Self::Factor(other, _)) => one == other,
+            _ => false,
+        }
+    }
+
     pub fn columns(&self) -> Vec<&str> {
         match self {
             Self::Numeric(expr) | Self::Polynomial(expr, _) | Self::Spline(expr, _) => {
                 expr.columns().collect()
+            }
+            Self::Smooth(Smoother { argument, by, .. }) => {
+                argument.columns().chain(by.iter().flat_map(|by| by.columns())).collect()
             }
             Self::Factor(column, _) => vec![column],
         }

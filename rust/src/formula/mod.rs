@@ -9,13 +9,18 @@ mod coding;
 mod contrasts;
 mod encoder;
 mod expr;
+mod knots;
 mod parts;
+mod penalised;
+#[cfg(test)]
+mod smooth_tests;
+mod smoother;
 mod syntax;
 mod term;
 #[cfg(test)]
 mod tests;
 
-pub use coding::Coding;
+pub use coding::{Coding, Smooth};
 pub use expr::Expr;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -75,6 +80,11 @@ pub enum Basis {
         /// The number of functions, at least 3.
         df: usize,
     },
+    /// A penalised spline, written `W(x, k=8)`.
+    Penalised {
+        /// The number of functions, at least 3.
+        df: usize,
+    },
 }
 
 /// Effects that vary by group, such as `(1 + x | g)`.
@@ -104,18 +114,22 @@ impl Formula {
             .map_err(|fault| fault.in_text(text))
     }
 
+    /// The terms of a, b and W, and the slopes.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        (self.additive.iter().chain(&self.multiplied))
+            .chain(self.modulated.iter().flat_map(|part| &part.terms))
+            .chain(self.groups.iter().flat_map(|group| &group.slopes))
+    }
+
     /// Every column that the formula uses, once each, outcomes first.
     pub fn columns(&self) -> Vec<&str> {
-        let terms = (self.additive.iter().chain(&self.multiplied))
-            .chain(self.modulated.iter().flat_map(|part| &part.terms))
-            .chain(self.groups.iter().flat_map(|group| &group.slopes));
         let factors = self.groups.iter().flat_map(|group| &group.factors).map(String::as_str);
         let outcomes = self.outcomes.iter().flat_map(Expr::columns);
-        once_each(outcomes.chain(terms.flat_map(Term::columns)).chain(factors))
+        once_each(outcomes.chain(self.terms().flat_map(Term::columns)).chain(factors))
     }
 }
 
-fn once_each<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+pub(crate) fn once_each<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut seen = FxHashSet::default();
     names.filter(|name| seen.insert(*name)).collect()
 }

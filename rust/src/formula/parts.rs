@@ -81,7 +81,10 @@ fn modulated(
     arguments: &[Argument<'_>],
 ) -> Result<Modulated, Fault> {
     let misuse = || {
-        call.fault("W() takes terms and at most one option, as in W(x + z, degree=2) or W(x, df=5)")
+        call.fault(
+            "W() takes terms and at most one option, as in W(x + z, degree=2), W(x, df=5) or \
+             W(x, k=8)",
+        )
     };
     let [Argument { keyword: None, value: terms }, options @ ..] = arguments else {
         return Err(misuse());
@@ -91,11 +94,16 @@ fn modulated(
         [Argument { keyword: Some(keyword), value }] => match *keyword {
             "degree" => Basis::Polynomial { degree: whole_number(value, keyword, DEGREES)? },
             "df" => Basis::Spline { df: whole_number(value, keyword, SPLINE_SIZES)? },
-            _ => return Err(value.fault(Error::unknown("option", keyword, ["degree", "df"]))),
+            "k" => Basis::Penalised { df: whole_number(value, keyword, SPLINE_SIZES)? },
+            _ => return Err(value.fault(Error::unknown("option", keyword, ["degree", "df", "k"]))),
         },
         _ => return Err(misuse()),
     };
-    Ok(Modulated { terms: by_order(some_terms(algebra, terms)?), basis })
+    let terms = by_order(some_terms(algebra, terms)?);
+    if terms.iter().any(Term::has_smooth) {
+        return Err(call.fault("s() cannot be used in W(); for a penalised W, write W(x, k=8)"));
+    }
+    Ok(Modulated { terms, basis })
 }
 
 fn add_groups(
@@ -110,6 +118,11 @@ fn add_groups(
     let Sum { terms, no_intercept } = algebra.sum(effects)?;
     if no_intercept && terms.is_empty() {
         return Err(effects.fault("this group term has neither an intercept nor a slope"));
+    }
+    if terms.iter().any(Term::has_smooth) {
+        return Err(effects.fault(
+            "s() cannot be used in a group term; for a curve in each group, write g + s(x, by=g)",
+        ));
     }
     let slopes = by_order(terms);
     for term in some_terms(algebra, grouping)? {

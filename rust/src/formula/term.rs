@@ -29,6 +29,16 @@ pub(super) enum Form {
     Numeric(Expr),
     Polynomial(Expr, usize),
     Spline(Expr, usize),
+    Smooth(SmoothForm),
+}
+
+/// The arguments of `s()`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct SmoothForm {
+    pub argument: Expr,
+    /// `k`, if it was given.
+    pub rank: Option<usize>,
+    pub by: Option<Box<Variable>>,
 }
 
 /// Tells variables apart, even `log(x)` from a column of that name.
@@ -47,6 +57,7 @@ impl Variable {
     pub fn least_width(&self) -> usize {
         match self.form {
             Form::Polynomial(_, width) | Form::Spline(_, width) => width,
+            Form::Smooth(SmoothForm { rank: Some(rank), .. }) => rank.saturating_sub(2),
             _ => 1,
         }
     }
@@ -56,6 +67,9 @@ impl Variable {
             Form::Column(name) | Form::Categorical(name) => vec![name],
             Form::Numeric(expr) | Form::Polynomial(expr, _) | Form::Spline(expr, _) => {
                 expr.columns().collect()
+            }
+            Form::Smooth(SmoothForm { argument, by, .. }) => {
+                argument.columns().chain(by.iter().flat_map(|by| by.columns())).collect()
             }
         }
     }
@@ -70,6 +84,10 @@ impl Term {
     /// The columns read, in order, with any repeats.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().flat_map(Variable::columns)
+    }
+
+    pub(super) fn has_smooth(&self) -> bool {
+        self.variables.iter().any(|variable| matches!(variable.form, Form::Smooth(_)))
     }
 
     pub(super) fn key(&self) -> Vec<VariableKey<'_>> {

@@ -17,13 +17,13 @@ fn sample() -> Frame<'static> {
         .unwrap()
 }
 
-fn learn(text: &str, frame: &Frame<'_>) -> Result<(Coding, Vec<Vec<f64>>)> {
+pub(super) fn learn(text: &str, frame: &Frame<'_>) -> Result<(Coding, Vec<Vec<f64>>)> {
     let rows: Vec<u32> = (0..frame.rows() as u32).collect();
     Coding::learn(&Formula::parse(text)?.additive, frame, &rows, None)
 }
 
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T>, expected: &str) {
+pub(super) fn assert_refused<T: std::fmt::Debug>(result: Result<T>, expected: &str) {
     let message = result.unwrap_err().to_string();
     assert!(message.contains(expected), "expected {expected:?} in: {message}");
 }
@@ -74,7 +74,6 @@ fn mistakes_are_named() {
         ("y ~ W(x, df=2)", "from 3 to"),
         ("y ~ W(x, 2)", "degree=2"),
         ("y ~ bs(x, knots=3)", "unknown option \"knots\""),
-        ("y ~ s(x, by=z)", "s() is not supported"),
         ("y ~ net(x, z)", "net() is not supported"),
         ("y ~ 0 + x", "theta_ref"),
         ("y ~ x - 1", "theta_ref"),
@@ -168,7 +167,7 @@ fn data_that_cannot_be_coded_are_named() {
 
 fn token_soup() -> impl Strategy<Value = String> {
     let tokens = "x z f 0 1 2 1e999 .5 . ~ + + - * ** ^ / : | || ( ( ) ) , = ` é log( I( C( a( b( \
-                  W( poly( bs( scale( df= degree=";
+                  W( poly( bs( s( k= by= scale( df= degree=";
     let token = prop::sample::select(tokens.split(' ').collect::<Vec<_>>());
     prop::collection::vec(token, 0..16).prop_map(|tokens| tokens.concat())
 }
@@ -178,7 +177,7 @@ fn well_formed() -> impl Strategy<Value = String> {
     let leaf = prop::sample::select(vec!["x", "z", "f", "1", "2"]).prop_map(String::from);
     leaf.prop_recursive(4, 16, 2, |inner| {
         let sign = prop::sample::select(vec!["+", "-", "*", ":", "/", "**", "|", ","]);
-        let call = prop::sample::select(vec!["", "I", "log", "scale", "C", "poly", "b", "W"]);
+        let call = prop::sample::select(vec!["", "I", "log", "scale", "C", "poly", "s", "b", "W"]);
         prop_oneof![
             (inner.clone(), sign, inner.clone()).prop_map(|(x, sign, y)| format!("{x}{sign}{y}")),
             (call, inner).prop_map(|(call, x)| format!("{call}({x})")),

@@ -1,10 +1,10 @@
 //! What tells the methods apart: which priors count, what is integrated, and the scales' coordinates.
 
-use std::ops::Range;
 use std::str::FromStr;
 
 use nalgebra::DVector;
 
+use crate::family::Role;
 use crate::model::priors::{Belief, JointPrior};
 use crate::model::{Kind, Model};
 use crate::{Error, Prior, Result};
@@ -16,9 +16,9 @@ pub enum Method {
     /// scale and so is never 0.
     #[default]
     Marginal,
-    /// The likelihood with only the group effects integrated out.
+    /// The likelihood with only the group effects and penalised coefficients integrated out.
     Ml,
-    /// The likelihood with the location's reference and coefficients integrated out too.
+    /// The likelihood with the locations' references and coefficients integrated out too.
     Reml,
 }
 
@@ -38,25 +38,50 @@ pub(crate) enum Goal {
     Posterior,
 }
 
-/// How a scale follows from an unbounded coordinate u.
+/// Under "ml" and "reml", this much of the Jacobian keeps a smooth's scale from running off to 0
+/// where the curve is a line. It costs half as much in log-likelihood.
+const BARRIER: f64 = 1e-5;
+
+/// How a scale or an angle follows from an unbounded coordinate u.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum ScaleMap {
     Log,
     /// This unit times sinh u. The model depends only on the scale's magnitude, so zero is an
     /// ordinary point rather than an edge, and large scales behave as under the logarithm.
     Sinh(f64),
+    /// The same at `knee` ln(1 + e^u), which is positive. Unlike the logarithm it leaves no steep wall
+    /// above a scale that may well be near zero.
+    Soft {
+        unit: f64,
+        knee: f64,
+    },
+    /// The angle whose sine is tanh u.
+    Fisher,
+    /// The angle u itself, so that a correlation of 1 is an ordinary point.
+    Plain,
 }
 
 impl ScaleMap {
     /// The scale, its derivative in u, and the derivative of the logarithm of that.
     pub fn at(self, u: f64) -> (f64, f64, f64) {
+        let hyperbolic = || (u.sinh(), u.sinh().hypot(1.0));
         match self {
             Self::Log => (u.exp(), u.exp(), 1.0),
             Self::Sinh(unit) => {
-                let sinh = u.sinh();
-                let cosh = (1.0 + sinh * sinh).sqrt();
+                let (sinh, cosh) = hyperbolic();
                 (unit * sinh, unit * cosh, sinh / cosh)
             }
+            Self::Soft { unit, knee } => {
+                let (softplus, logistic) =
+                    (u.max(0.0) + (-u.abs()).exp().ln_1p(), 1.0 / (1.0 + (-u).exp()));
+                let (scale, stretch, bend) = Self::Sinh(unit).at(knee * softplus);
+                (scale, stretch * knee * logistic, bend * knee * logistic + 1.0 - logistic)
+            }
+            Self::Fisher => {
+                let (sinh, cosh) = hyperbolic();
+                (sinh.atan(), 1.0 / cosh, -sinh / cosh)
+            }
+            Self::Plain => (u, 1.0, 0.0),
         }
     }
 
@@ -64,25 +89,36 @@ impl ScaleMap {
         match self {
             Self::Log => scale.ln(),
             Self::Sinh(unit) => (scale / unit).asinh(),
+            Self::Soft { unit, knee } => {
+                let softplus = Self::Sinh(unit).coordinate(scale) / knee;
+                softplus + (-(-softplus).exp_m1()).ln()
+            }
+            Self::Fisher => scale.tan().asinh(),
+            Self::Plain => scale,
         }
     }
 
-    /// Turns `slope`, a derivative in the scale, into one in u. If the function is a density, this
-    /// adds the Jacobian's share, and returns the log Jacobian.
-    pub fn pull_back(self, u: f64, slope: &mut f64, is_density: bool) -> f64 {
+    /// Turns `slope`, a derivative in the scale, into one in u, with `weight` times the log Jacobian
+    /// added to the function. Returns that term.
+    pub fn pull_back(self, u: f64, slope: &mut f64, weight: f64) -> f64 {
         let (_, stretch, bend) = self.at(u);
-        *slope = *slope * stretch + if is_density { bend } else { 0.0 };
-        if is_density { stretch.ln() } else { 0.0 }
+        *slope = *slope * stretch + weight * bend;
+        weight * stretch.ln()
     }
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Criterion {
     pub prior: JointPrior,
-    /// The location's globals that are integrated out.
-    pub integrated: Range<usize>,
-    pub scales: Range<usize>,
-    pub map: ScaleMap,
+    /// The globals that are integrated out.
+    pub integrated: Vec<usize>,
+    /// Those of them that P is for. The precision of the others does not follow the scales.
+    pub followed: Vec<usize>,
+    /// For each parameter, its map and the weight of its log Jacobian.
+    pub maps: Vec<(ScaleMap, f64)>,
+    /// The parameters that are held at given values. Their coordinates are idle, and standard normal.
+    pub held: Vec<(usize, f64)>,
+    pub is_classical: bool,
 }
 
 impl Goal {
@@ -91,11 +127,12 @@ impl Goal {
     }
 
     pub(super) fn prior(self, model: &Model) -> Result<JointPrior> {
-        let is_extreme = model.outcome().is_extreme();
         if !self.is_classical() {
             let mut prior = model.prior.clone();
-            if self != Self::Posterior && !is_extreme {
-                prior.beliefs[0] = Belief::Direct(Prior::Flat);
+            for (location, outcome) in model.locations().zip(&model.outcomes) {
+                if self != Self::Posterior && !outcome.is_extreme() {
+                    prior.beliefs[location.reference()] = Belief::Direct(Prior::Flat);
+                }
             }
             return Ok(prior);
         }
@@ -106,60 +143,118 @@ impl Goal {
                     .into(),
             ));
         }
-        if is_extreme {
+        if let Some(outcome) = model.outcomes.iter().find(|outcome| outcome.is_extreme()) {
             return Err(Error::Identifiability(format!(
                 "every value of {:?} is at the same end of its range, so \"Intercept\" has no \
                  finite maximum-likelihood estimate: use the method \"marginal\"",
-                model.outcome().name
+                outcome.name
             )));
         }
-        Ok(JointPrior::flat(model.parameters.len()))
+        let mut prior = JointPrior::flat(model.parameters.len());
+        for smooth in model.predictors.iter().flat_map(|predictor| &predictor.smooths) {
+            prior.beliefs[smooth.penalised.clone()].fill(Belief::Shared(smooth.scale));
+        }
+        Ok(prior)
     }
 }
 
 impl Criterion {
-    /// `noise` is the standard error of a typical group's own estimate.
-    pub(super) fn new(model: &Model, goal: Goal, prior: JointPrior, noise: f64) -> Self {
-        let end = model.location().parameters.end;
-        let first = match goal {
-            Goal::Estimate(Method::Ml) => end,
-            Goal::Estimate(Method::Reml) => 0,
-            _ => 1,
+    /// Its scales are searched for on the log scale, until [`reach_zero`](Self::reach_zero).
+    pub(super) fn new(
+        model: &Model,
+        goal: Goal,
+        prior: JointPrior,
+        held: Vec<(usize, f64)>,
+    ) -> Self {
+        let is_integrated = |&index: &usize| {
+            let (kind, predictor) = (
+                model.parameters[index].kind,
+                &model.predictors[model.parameters[index].predictor],
+            );
+            match goal {
+                Goal::Estimate(Method::Reml) if predictor.slot.role == Role::Location => true,
+                Goal::Estimate(Method::Ml | Method::Reml) => predictor.penalty(index).is_some(),
+                _ => matches!(kind, Kind::Coefficient(_)),
+            }
         };
-        let map = if goal.is_classical() { ScaleMap::Sinh(noise) } else { ScaleMap::Log };
-        Self { prior, integrated: first..end, scales: model.scales(), map }
+        let map = |kind| match (kind, goal.is_classical()) {
+            (Kind::Reference | Kind::Coefficient(_) | Kind::Residual(_), _)
+            | (Kind::Angle(_), true) => (ScaleMap::Plain, 0.0),
+            (Kind::Angle(_), false) => (ScaleMap::Fisher, 1.0),
+            (_, true) => (ScaleMap::Log, BARRIER),
+            (_, false) => (ScaleMap::Log, 1.0),
+        };
+        let maps = model.parameters.iter().map(|parameter| map(parameter.kind)).collect();
+        let criterion = Self {
+            prior,
+            integrated: Vec::new(),
+            followed: Vec::new(),
+            maps,
+            held,
+            is_classical: goal.is_classical(),
+        };
+        criterion.integrating(model, (0..model.scales().start).filter(is_integrated).collect())
+    }
+
+    pub(super) fn integrating(self, model: &Model, integrated: Vec<usize>) -> Self {
+        let followed =
+            integrated.iter().copied().filter(|&k| model.is_guarded(model.parameters[k].predictor));
+        Self { followed: followed.collect(), integrated, ..self }
+    }
+
+    /// Lets a classical criterion's group SD reach 0. `noise` is the standard error of a typical
+    /// group's own estimate.
+    pub(super) fn reach_zero(&mut self, scale: usize, noise: f64) {
+        if self.is_classical {
+            self.maps[scale] = (ScaleMap::Sinh(noise), 0.0);
+        }
+    }
+
+    pub fn is_held(&self, index: usize) -> bool {
+        self.held.iter().any(|&(held, _)| held == index)
+    }
+
+    /// The log prior of the parameters that are not held, without constants. Adds to `gradient`.
+    pub fn log_prior(&self, at: &[f64], gradient: &mut [f64]) -> f64 {
+        self.prior.log_kernel((0..at.len()).filter(|&index| !self.is_held(index)), at, gradient)
     }
 
     pub fn parameters(&self, point: &DVector<f64>) -> Vec<f64> {
-        let mut parameters = point.as_slice().to_vec();
-        parameters[self.scales.clone()].iter_mut().for_each(|u| *u = self.map.at(*u).0);
+        let mut parameters: Vec<f64> =
+            point.iter().zip(&self.maps).map(|(&u, (map, _))| map.at(u).0).collect();
+        self.held.iter().for_each(|&(index, value)| parameters[index] = value);
         parameters
     }
 
     pub fn point(&self, parameters: &[f64]) -> DVector<f64> {
-        let mut point = parameters.to_vec();
-        point[self.scales.clone()]
-            .iter_mut()
-            .for_each(|scale| *scale = self.map.coordinate(*scale));
-        point.into()
+        let mut point =
+            DVector::from_fn(parameters.len(), |k, _| self.maps[k].0.coordinate(parameters[k]));
+        self.held.iter().for_each(|&(index, _)| point[index] = 0.0);
+        point
     }
 
-    /// Turns a gradient in the parameters into one in the search coordinates, and returns the log
-    /// Jacobian if it counts.
+    /// Turns a gradient in the parameters into one in the search coordinates, and returns what the
+    /// coordinates add to the criterion.
     pub(super) fn to_search(&self, point: &DVector<f64>, gradient: &mut [f64]) -> f64 {
-        let is_density = self.map == ScaleMap::Log;
-        self.scales
-            .clone()
-            .map(|k| self.map.pull_back(point[k], &mut gradient[k], is_density))
-            .sum()
+        let term =
+            |(index, (&(map, weight), slope)): (usize, (&(ScaleMap, f64), &mut f64))| match map {
+                _ if self.is_held(index) => {
+                    *slope = -point[index];
+                    -0.5 * point[index].powi(2)
+                }
+                ScaleMap::Plain => 0.0,
+                _ => map.pull_back(point[index], slope, weight),
+            };
+        self.maps.iter().zip(gradient).enumerate().map(term).sum()
     }
 
     /// The twin of `point` whose scales are not negative.
-    pub(super) fn folded(&self, point: &DVector<f64>) -> DVector<f64> {
-        let mut point = point.clone();
-        if self.map != ScaleMap::Log {
-            self.scales.clone().for_each(|index| point[index] = point[index].abs());
+    pub(super) fn folded(&self, model: &Model, point: &DVector<f64>) -> DVector<f64> {
+        if !self.is_classical {
+            return point.clone();
         }
-        point
+        let mut at = self.parameters(point);
+        model.fold(&mut at);
+        self.point(&at)
     }
 }

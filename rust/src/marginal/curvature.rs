@@ -1,24 +1,44 @@
 //! The criterion's curvature, by differences of its exact gradient, and the covariance it implies.
 
+use std::sync::Arc;
+
 use nalgebra::{DMatrix, DVector};
 
-use super::{Marginal, Source};
-use crate::Result;
+use super::Marginal;
 use crate::linalg::dense::{Equilibrated, cholesky, select};
-use crate::model::Model;
+use crate::linalg::sparse::{Factor, Inverse};
+use crate::model::{Kind, Model};
+use crate::{Error, Result};
 
 /// Steps in standard units. Each balances the error of its formula against rounding.
 const FORWARD_STEP: f64 = 1e-5;
 const CENTRAL_STEP: f64 = 5e-5;
 
+/// What a probe of the criterion measures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wanted {
+    /// The gradient without P's share, which the free coordinates do not change.
+    Free,
+    FreeWithEffects,
+    Gradient,
+    /// The gradient, the effects' modes and the guarded precision.
+    Everything,
+}
+
 /// Everything about the criterion at its maximum.
 pub(crate) struct Local {
     pub curvature: DMatrix<f64>,
-    pub anchors: Vec<f64>,
-    /// The variance of each anchor, given all the parameters.
-    pub anchor_variances: Vec<f64>,
-    /// The derivative of each anchor's mode (a column) in each search coordinate (a row).
+    pub effects: Vec<f64>,
+    /// Given all the parameters, the effects are Lambda v. These are v's precision and covariance.
+    pub lambda: DMatrix<f64>,
+    pub factor: Arc<Factor>,
+    pub inverse: Inverse,
+    /// The derivative of each effect's mode (a column) in each search coordinate (a row).
     pub sensitivity: DMatrix<f64>,
+    /// The working covariance of the guarded predictors' globals, and its derivative in each
+    /// coordinate that it depends on.
+    pub working_covariance: DMatrix<f64>,
+    pub covariance_slopes: Vec<(usize, DMatrix<f64>)>,
 }
 
 /// The covariance of the search coordinates, in two parts.
@@ -33,6 +53,8 @@ pub(crate) struct Covariance {
     /// That of the upper level's scaled curvature, before the ridge.
     pub condition_number: f64,
     pub ridge: f64,
+    /// The upper level's curvature.
+    pub marginal: DMatrix<f64>,
 }
 
 fn symmetric(matrix: DMatrix<f64>) -> DMatrix<f64> {
@@ -40,126 +62,218 @@ fn symmetric(matrix: DMatrix<f64>) -> DMatrix<f64> {
 }
 
 impl Marginal<'_> {
-    pub(super) fn is_on_rows(&self) -> bool {
-        matches!(self.source, Source::Laplace(_))
+    /// The coordinates that P does not depend on, and the others.
+    fn partition(&self) -> (Vec<usize>, Vec<usize>) {
+        let model = self.model;
+        (0..model.parameters.len()).partition(|&index| {
+            let (kind, owner) = (model.parameters[index].kind, model.parameters[index].predictor);
+            let is_free = matches!(kind, Kind::Coefficient(_))
+                || kind == Kind::Reference && model.location_of(owner) == owner;
+            is_free && !self.criterion.is_held(index)
+        })
     }
 
-    /// The gradient at `point`, followed by the anchors' modes if they are wanted.
-    fn probe(
-        &mut self,
-        point: &DVector<f64>,
-        with_determinant: bool,
-        with_anchors: bool,
-    ) -> Result<DVector<f64>> {
-        let (_, mut probe) = self.evaluate(point, with_determinant)?;
-        if with_anchors {
-            probe.extend(self.anchors(&self.criterion.parameters(point)).0);
+    /// The gradient at `point`, followed by whatever else is `wanted`.
+    fn probe(&mut self, point: &DVector<f64>, wanted: Wanted) -> Result<DVector<f64>> {
+        let (_, mut probe) =
+            self.evaluate(point, matches!(wanted, Wanted::Gradient | Wanted::Everything))?;
+        if matches!(wanted, Wanted::FreeWithEffects | Wanted::Everything) {
+            probe.extend(
+                self.conditional(&self.criterion.parameters(point)).ok_or_else(not_finite)?.0,
+            );
+        }
+        if wanted == Wanted::Everything {
+            probe.extend(self.guarded_precision(point).iter().copied());
         }
         Ok(probe)
     }
 
-    /// The derivatives of [`probe`](Self::probe) in the location's globals. The steps follow the
-    /// axes of the working precision, so that nearly collinear columns lose no accuracy.
-    fn location_slopes(
+    /// The derivatives of [`probe`](Self::probe) in the coordinates `free`. The steps follow the axes
+    /// of the working precision, so that nearly collinear columns lose no accuracy.
+    fn free_slopes(
         &mut self,
         point: &DVector<f64>,
-        with_anchors: bool,
+        free: &[usize],
+        wanted: Wanted,
     ) -> Result<DMatrix<f64>> {
-        let width = self.working.width();
-        let mut scaled = Equilibrated::new(&self.precision(&self.criterion.parameters(point)));
+        let base = self.probe(point, wanted)?;
+        let mut scaled = Equilibrated::new(&select(
+            &self.precision(&self.criterion.parameters(point)),
+            free,
+            free,
+        ));
         scaled.make_positive()?;
         let root = cholesky(scaled.matrix, "the working precision")?.unpack().transpose();
         let mut to_axes = root.map_with_location(|_, j, entry| entry * scaled.roots[j]);
-        let mut axes = DMatrix::identity(width, width);
+        let mut axes = DMatrix::identity(free.len(), free.len());
         to_axes.solve_upper_triangular_mut(&mut axes);
-        let base = self.probe(point, false, with_anchors)?;
-        let mut changes = DMatrix::zeros(base.len(), width);
+        let mut changes = DMatrix::zeros(base.len(), free.len());
         for (k, axis) in axes.column_iter().enumerate() {
             let (mut moved, step) = (point.clone(), FORWARD_STEP / axis.amax());
-            moved.rows_mut(0, width).axpy(step, &axis, 1.0);
-            changes.set_column(k, &(self.probe(&moved, false, with_anchors)? - &base));
+            free.iter().zip(&axis).for_each(|(&index, entry)| moved[index] += step * entry);
+            changes.set_column(k, &(self.probe(&moved, wanted)? - &base));
             to_axes.row_mut(k).unscale_mut(step);
         }
         Ok(changes * to_axes)
     }
 
-    /// The curvature from its block for the location's globals, and the gradient's derivatives in
-    /// each of the other coordinates.
-    fn assemble(location: DMatrix<f64>, slopes: &[DVector<f64>]) -> DMatrix<f64> {
-        let (width, size) = (location.nrows(), location.nrows() + slopes.len());
-        symmetric(DMatrix::from_fn(size, size, |i, j| {
-            match (i.checked_sub(width), j.checked_sub(width)) {
-                (_, Some(other)) => -slopes[other][i],
-                (Some(other), None) => -slopes[other][j],
-                (None, None) => location[(i, j)],
-            }
-        }))
+    /// The curvature from its block for the free coordinates, and the gradient's derivatives in each
+    /// of the others.
+    pub(super) fn assemble(&self, block: &DMatrix<f64>, slopes: &[DVector<f64>]) -> DMatrix<f64> {
+        let ((free, others), size) = (self.partition(), self.model.parameters.len());
+        let mut curvature = DMatrix::zeros(size, size);
+        for (column, &j) in block.column_iter().zip(&free) {
+            free.iter().zip(&column).for_each(|(&i, &entry)| curvature[(i, j)] = entry);
+        }
+        for (slope, &j) in slopes.iter().zip(&others) {
+            curvature.set_column(j, &-slope.rows(0, size));
+            free.iter().for_each(|&i| curvature[(j, i)] = -slope[i]);
+        }
+        symmetric(curvature)
     }
 
-    /// Minus the Hessian at `point`, where the gradient is `gradient`. Unless `precise`, the block
-    /// for the location's globals is the working model's.
-    pub(super) fn curvature(
+    /// `point` with one coordinate moved. Where that is a conjugate model's sigma, the group SDs move
+    /// with it, which leaves the relative Lambda and so the costly reduction as they are.
+    fn moved(&self, point: &DVector<f64>, index: usize, step: f64) -> DVector<f64> {
+        let mut moved = point.clone();
+        moved[index] += step;
+        if self.exact.is_some()
+            && self.criterion.held.is_empty()
+            && index < self.model.scales().start
+        {
+            for (effect, (map, _)) in self
+                .model
+                .effects
+                .iter()
+                .map(|effect| (effect.scale, self.criterion.maps[effect.scale]))
+            {
+                moved[effect] = map.coordinate(map.at(point[effect]).0 * step.exp());
+            }
+        }
+        moved
+    }
+
+    /// The derivatives of [`probe`](Self::probe) in the coordinates that are not free, given its
+    /// value `here`. They are central where evaluations are cheap and `wanted` is everything.
+    pub(super) fn other_slopes(
+        &mut self,
+        (point, here): (&DVector<f64>, &DVector<f64>),
+        wanted: Wanted,
+    ) -> Result<Vec<DVector<f64>>> {
+        let ((_, others), is_central) =
+            (self.partition(), self.is_cheap() && wanted == Wanted::Everything);
+        let (mut slopes, mut moves) = (Vec::new(), Vec::new());
+        for &index in &others {
+            let above =
+                self.moved(point, index, if is_central { CENTRAL_STEP } else { FORWARD_STEP });
+            let below =
+                if is_central { self.moved(point, index, -CENTRAL_STEP) } else { point.clone() };
+            slopes.push(
+                self.probe(&above, wanted)?
+                    - if is_central { self.probe(&below, wanted)? } else { here.clone() },
+            );
+            moves.push(above - below);
+        }
+        // No move is in an earlier coordinate than its own.
+        for k in (0..others.len()).rev() {
+            let (own, later) = slopes.split_at_mut(k + 1);
+            later
+                .iter()
+                .zip(&others[k + 1..])
+                .for_each(|(slope, &index)| own[k].axpy(-moves[k][index], slope, 1.0));
+            own[k] /= moves[k][others[k]];
+        }
+        Ok(slopes)
+    }
+
+    /// Minus the Hessian at `point` in the free coordinates; unless `precise`, the working model's.
+    pub(super) fn free_block(
         &mut self,
         point: &DVector<f64>,
-        gradient: &DVector<f64>,
         precise: bool,
     ) -> Result<DMatrix<f64>> {
-        let width = self.working.width();
-        let location = if precise {
-            -self.location_slopes(point, false)?.rows(0, width)
-        } else {
-            self.precision(&self.criterion.parameters(point))
-        };
-        let mut slopes = Vec::new();
-        for index in width..point.len() {
-            let mut moved = point.clone();
-            moved[index] += FORWARD_STEP;
-            slopes.push((self.probe(&moved, true, false)? - gradient) / FORWARD_STEP);
+        let (free, _) = self.partition();
+        if precise {
+            return Ok(-self.free_slopes(point, &free, Wanted::Free)?.select_rows(&free));
         }
-        Ok(Self::assemble(location, &slopes))
+        Ok(select(&self.precision(&self.criterion.parameters(point)), &free, &free))
+    }
+
+    /// The working precision at `point` among the guarded predictors, and the identity elsewhere.
+    fn guarded_precision(&mut self, point: &DVector<f64>) -> DMatrix<f64> {
+        let (model, precision) = (self.model, self.precision(&self.criterion.parameters(point)));
+        let is_guarded = |k: usize| model.is_guarded(model.parameters[k].predictor);
+        precision.map_with_location(|i, j, entry| {
+            if is_guarded(i) && is_guarded(j) { entry } else { f64::from(i == j) }
+        })
     }
 
     pub fn local(&mut self, point: &DVector<f64>) -> Result<Local> {
-        let (width, size) = (self.working.width(), point.len());
-        self.evaluate(point, false)?;
-        let (anchors, anchor_variances) = self.anchors(&self.criterion.parameters(point));
-        let location = self.location_slopes(point, true)?;
-        let mut sensitivity =
-            location.rows(size, anchors.len()).transpose().resize_vertically(size, 0.0);
-        let mut slopes = Vec::new();
-        for index in width..size {
-            let (mut above, mut below) = (point.clone(), point.clone());
-            above[index] += CENTRAL_STEP;
-            below[index] -= CENTRAL_STEP;
-            let slope = (self.probe(&above, true, true)? - self.probe(&below, true, true)?)
-                / (2.0 * CENTRAL_STEP);
-            sensitivity.row_mut(index).tr_copy_from(&slope.rows(size, anchors.len()));
-            slopes.push(slope);
+        let ((free, others), size, model) = (self.partition(), point.len(), self.model);
+        let at = self.criterion.parameters(point);
+        self.sharpen();
+        let here = self.probe(point, Wanted::Everything)?;
+        let (effects, factor) = self.conditional(&at).ok_or_else(not_finite)?;
+        let by_free = self.free_slopes(point, &free, Wanted::FreeWithEffects)?;
+        let (width, slopes) =
+            (self.working.width(), self.other_slopes((point, &here), Wanted::Everything)?);
+        let mut sensitivity = DMatrix::zeros(size, effects.len());
+        let columns = by_free.column_iter().chain(slopes.iter().map(|slope| slope.column(0)));
+        for (&index, column) in free.iter().chain(&others).zip(columns) {
+            sensitivity.row_mut(index).tr_copy_from(&column.rows(size, effects.len()));
         }
-        let curvature = Self::assemble(-location.rows(0, width), &slopes);
-        Ok(Local { curvature, anchors, anchor_variances, sensitivity })
-    }
-
-    /// The working model's covariance of the location's globals, and then its derivative in each of
-    /// the other search coordinates.
-    pub fn location_covariances(
-        &mut self,
-        point: &DVector<f64>,
-    ) -> Result<(DMatrix<f64>, Vec<DMatrix<f64>>)> {
-        let precision = self.precision(&self.criterion.parameters(point));
-        let mut scaled = Equilibrated::new(&precision);
-        scaled.make_positive()?;
-        let covariance = scaled.inverse("the working precision")?;
-        let slope = |index: usize| {
-            let [above, below] = [CENTRAL_STEP, -CENTRAL_STEP].map(|step| {
-                let mut moved = point.clone();
-                moved[index] += step;
-                self.precision(&self.criterion.parameters(&moved))
-            });
-            &covariance * (below - above) * &covariance / (2.0 * CENTRAL_STEP)
+        let precision = |probe: &DVector<f64>| {
+            DMatrix::from_column_slice(width, width, &probe.as_slice()[size + effects.len()..])
         };
-        let slopes = (precision.nrows()..point.len()).map(slope).collect();
-        Ok((covariance, slopes))
+        let mut scaled = Equilibrated::new(&precision(&here));
+        scaled.make_positive()?;
+        let working_covariance = scaled.inverse("the working precision")?;
+        let covariance_slope =
+            |slope| -&working_covariance * precision(slope) * &working_covariance;
+        let covariance_slopes =
+            others.into_iter().zip(slopes.iter().map(covariance_slope)).collect();
+        let mut curvature = self.assemble(&-by_free.select_rows(&free), &slopes);
+        for index in model.idle_angles(&at) {
+            curvature.row_mut(index).fill(0.0);
+            curvature.set_column(index, &DVector::from_fn(size, |k, _| f64::from(k == index)));
+        }
+        let (lambda, inverse) = (model.lambda(&at), factor.inverse(&model.strata().pattern, None));
+        Ok(Local {
+            curvature,
+            effects,
+            lambda,
+            factor,
+            inverse,
+            sensitivity,
+            working_covariance,
+            covariance_slopes,
+        })
+    }
+}
+
+fn not_finite() -> Error {
+    Error::Numerical("the group effects have no finite mode".into())
+}
+
+impl Local {
+    /// The variance, given all the parameters, of a sum of effects: each with its group and a weight.
+    pub fn variance(&self, model: &Model, terms: &[(usize, usize, f64)]) -> f64 {
+        let (strata, mut total) = (model.strata(), 0.0);
+        let loadings = || {
+            terms.iter().flat_map(|&(effect, group, weight)| {
+                let roots = (0..=effect).map(move |b| (b, weight * self.lambda[(effect, b)]));
+                roots
+                    .filter(|(_, loading)| *loading != 0.0)
+                    .map(move |(b, loading)| (strata.range(b).start + group, loading))
+            })
+        };
+        for (k, (i, left)) in loadings().enumerate() {
+            for (l, (j, right)) in loadings().take(k + 1).enumerate() {
+                let entry = self.inverse.entry((&strata.pattern, &self.factor), i, j);
+                total += if l == k { 1.0 } else { 2.0 } * left * right * entry;
+            }
+        }
+        total
     }
 }
 
@@ -172,9 +286,9 @@ impl Covariance {
         let given_upper = given_upper.inverse("the coefficients' curvature")?;
         let cross = select(curvature, &lower, &upper);
         let response = -&given_upper * &cross;
-        let marginal = select(curvature, &upper, &upper) + cross.tr_mul(&response);
-        let mut marginal = Equilibrated::new(&symmetric(marginal));
-        let (condition_number, ridge) = marginal.limit_condition(limit)?;
+        let marginal = symmetric(select(curvature, &upper, &upper) + cross.tr_mul(&response));
+        let mut scaled = Equilibrated::new(&marginal);
+        let (condition_number, ridge) = scaled.limit_condition(limit)?;
 
         let (mut conditional, mut transfer) =
             (DMatrix::zeros(size, size), DMatrix::zeros(size, upper.len()));
@@ -186,8 +300,8 @@ impl Covariance {
                 .zip(given_upper.column(row))
                 .for_each(|(&k, &entry)| conditional[(k, index)] = entry);
         }
-        let upper = marginal.inverse("the upper level's curvature")?;
-        Ok(Self { conditional, upper, transfer, condition_number, ridge })
+        let upper = scaled.inverse("the upper level's curvature")?;
+        Ok(Self { conditional, upper, transfer, condition_number, ridge, marginal })
     }
 
     /// The covariance when each upper-level parameter's uncertainty counts by its `share`.

@@ -1,167 +1,286 @@
-//! Laplace's approximation to the integral over the anchors, with its exact gradient.
+//! Laplace's approximation to the integral over the effects, with its exact gradient.
 //!
-//! At a group's mode u = theta - theta_ref = tau^2 G. With its observed curvature A, T = dA/dtheta
-//! and H = 1 + tau^2 A, the group adds its log-likelihood - tau^2 G^2 / 2 - ln(H) / 2. The mode moves
-//! by (d theta_ref + 2 tau G d tau + tau^2 dG) / H, and only ln H feels that, through
-//! k = -tau^2 T / (2 H). Nothing divides by tau, so tau = 0 is an ordinary point.
+//! The effects are u = Lambda v. At the mode v = Lambda' G, and the approximation is the
+//! log-likelihood - v'v / 2 - ln det H / 2, with H = I + Lambda' A Lambda and A the observed
+//! curvature. Only ln det H feels a move of the mode. With t its half's derivative in -u and
+//! k = H^-1 Lambda' t, that adds (Lambda k)' dG for a global, and (t - A Lambda k) v' + G k' for
+//! Lambda. Nothing divides by Lambda, so a scale of 0 is an ordinary point.
+
+use std::sync::Arc;
+
+use nalgebra::DMatrix;
 
 use crate::Result;
-use crate::math::elementary::ln;
+use crate::linalg::bordered::{Reduced, combination};
+use crate::linalg::sparse::Factor;
+use crate::linalg::strata::Strata;
+use crate::math::vector::{combine, dot, largest};
 use crate::model::sweep::{Point, Sweeper};
 use crate::model::working::Working;
+use crate::model::{Direction, PullBack};
 use crate::parallel::Monitor;
 
-/// The last step to a mode is taken on the derivatives alone, which leaves an error of its square.
+/// The last step to the mode is taken on the derivatives alone, which leaves an error of its square
+/// in the value and a small multiple of it in the gradient.
 const TOLERANCE: f64 = 2e-8;
-const MOST_PASSES: usize = 80;
+/// After a move of the parameters longer than this, the modes are found only to this share of it.
+const ROUGH: f64 = 1e-3;
+const MOST_PASSES: usize = 100;
 
 pub(super) struct Laplace<'a> {
     sweeper: Sweeper<'a>,
-    pub anchors: Vec<f64>,
-    pub variances: Vec<f64>,
-    /// The latest evaluation: parameters, value and gradient.
-    latest: Option<(Vec<f64>, f64, Vec<f64>)>,
+    latest: Option<Evaluation>,
 }
 
-/// One group's step to the root of `excess` = tau^2 G - u, whose derivatives are `-slope` and
-/// `-bend`: Halley's where that is safe, and never out of the `bracket` that the signs have shown.
-fn step_to_mode(
-    theta: f64,
-    [excess, slope, bend]: [f64; 3],
-    bracket: &mut [f64; 2],
-    reach: f64,
-) -> f64 {
-    let newton = if slope > 0.0 { excess / slope } else { reach.copysign(excess) };
-    if newton.abs() < TOLERANCE {
-        return newton;
-    }
-    let step =
-        (newton / (1.0 + (0.5 * newton * bend / slope).clamp(-0.5, 0.5))).clamp(-reach, reach);
-    bracket[usize::from(excess < 0.0)] = theta;
-    if theta + step > bracket[0] && theta + step < bracket[1] {
-        step
-    } else {
-        0.5 * (bracket[0] + bracket[1]) - theta
-    }
+struct Evaluation {
+    parameters: Vec<f64>,
+    /// The value and the gradient, unless they were rough and are no longer wanted.
+    result: Option<(f64, Vec<f64>)>,
+    is_rough: bool,
+    /// The effects of the last pass over the rows, and the modes.
+    passed: Vec<f64>,
+    modes: Vec<f64>,
+    /// v less what the guide expected.
+    surprise: Vec<f64>,
+    factor: Arc<Factor>,
 }
 
-/// H with a floor, and its derivative in H.
+/// The rows' derivatives within one short Newton step of the mode.
+struct Mode {
+    v: Vec<f64>,
+    effects: Vec<f64>,
+    joint: f64,
+    scores: Vec<f64>,
+    curvature: Vec<f64>,
+    factor: Factor,
+    step: Vec<f64>,
+}
+
+/// A pivot of H with a floor of 0.7, and its derivative.
 ///
-/// W can flatten a group's posterior at its mode, and then H and ln H say nothing of its width: the
+/// A group's posterior can be flat at its mode, and then the pivot says nothing of its width: the
 /// approximation has a pole that would draw the search in. So below 1, which a log-concave likelihood
-/// never reaches, H bends smoothly to a constant.
-fn floored(spread: f64) -> (f64, f64) {
+/// never reaches, the pivot bends smoothly to a constant.
+fn floored(pivot: f64) -> (f64, f64) {
     const BEND: f64 = 0.6;
-    if spread >= 1.0 {
-        return (spread, 1.0);
-    }
-    let t = ((1.0 - spread) / BEND).min(1.0);
+    let t = ((1.0 - pivot) / BEND).min(1.0);
     (1.0 - BEND * t * (1.0 - t * t * (1.0 - 0.5 * t)), 1.0 - t * t * (3.0 - 2.0 * t))
+}
+
+/// Shortens each group's `step` where it `moves` an effect far. A logarithmic length cannot overshoot
+/// a likelihood whose third derivative is bounded by its second (Sun and Tran-Dinh 2019).
+fn damp(strata: &Strata, moves: &[f64], step: &mut [f64]) {
+    for stratum in &strata.strata {
+        for group in 0..stratum.groups {
+            let places =
+                || stratum.effects.clone().map(|effect| strata.range(effect).start + group);
+            let length = places().fold(0.0, |most, place| moves[place].abs().max(most));
+            if length > 0.5 {
+                places().for_each(|place| step[place] *= (0.5 + (0.5 + length).ln()) / length);
+            }
+        }
+    }
 }
 
 impl<'a> Laplace<'a> {
     pub fn new(sweeper: Sweeper<'a>) -> Self {
-        Self { sweeper, anchors: Vec::new(), variances: Vec::new(), latest: None }
+        Self { sweeper, latest: None }
     }
 
+    /// The value at `at` if that was the latest point, with its `gradient`.
+    pub fn recall(&self, at: &[f64], gradient: &mut [f64]) -> Option<f64> {
+        let (value, known) =
+            self.latest.as_ref().filter(|latest| latest.parameters == at)?.result.as_ref()?;
+        gradient.copy_from_slice(known);
+        Some(*value)
+    }
+
+    pub fn forget_rough(&mut self) {
+        self.latest
+            .iter_mut()
+            .filter(|latest| latest.is_rough)
+            .for_each(|latest| latest.result = None);
+    }
+
+    pub fn conditional(&self) -> Option<(Vec<f64>, Arc<Factor>)> {
+        self.latest.as_ref().map(|latest| (latest.modes.clone(), latest.factor.clone()))
+    }
+
+    /// The working model at `at`, the latest point.
     pub fn working(&mut self, at: &[f64]) -> Working {
-        Working::new(&mut self.sweeper, Point { parameters: at, anchors: &self.anchors }, None)
+        self.latest.iter_mut().for_each(|latest| latest.surprise.fill(0.0));
+        let effects = self.latest.as_ref().map_or(&[][..], |latest| &latest.passed);
+        Working::new(&mut self.sweeper, Point { parameters: at, effects }, !effects.is_empty())
     }
 
-    /// The approximation at `at`, with the modes sought from where `guide` expects them.
+    pub fn tilt(&mut self, at: &[f64], working: &mut Working, directions: &[Direction]) {
+        let effects = self.latest.as_ref().map_or(&[][..], |latest| &latest.passed);
+        working.tilt(&mut self.sweeper, Point { parameters: at, effects }, directions);
+    }
+
+    /// The approximation at `at`. The modes are sought from where `guide`, the working model's
+    /// reduction there, expects them.
     pub fn evaluate(
         &mut self,
         at: &[f64],
-        guide: &Working,
+        (guide, contrast): (&Reduced, &[f64]),
         monitor: &Monitor,
         gradient: &mut [f64],
     ) -> Result<f64> {
-        if let Some((_, value, known)) = self.latest.as_ref().filter(|(point, ..)| point == at) {
-            gradient.copy_from_slice(known);
-            return Ok(*value);
+        let (model, expected) = (self.sweeper.model, combination(&guide.solutions, contrast));
+        let (mut start, mut distance) = (expected.clone(), 1.0);
+        if let Some(latest) = self.latest.take() {
+            distance =
+                at.iter().zip(&latest.parameters).fold(0.0, |most, (a, b)| (a - b).abs().max(most));
+            combine(&mut start, &[latest.surprise], 0, &[f64::from(distance < 10.0 * ROUGH)]);
         }
-        self.latest = None;
-        let tau = self.sweeper.model.tau(at);
-        (self.anchors, self.variances) = guide.anchors(at, tau);
-        let Some((value, derivatives)) = self.find_modes(at, tau * tau, monitor)? else {
-            return Ok(f64::NAN);
+        let is_rough = distance > ROUGH && !expected.is_empty();
+        let tolerance = if is_rough { ROUGH * distance.min(0.1) } else { TOLERANCE };
+        let (value, passed, mut v, factor) = if expected.is_empty() {
+            let point = Point { parameters: at, effects: &[] };
+            let value =
+                self.sweeper.gradient(&PullBack::of_gradient(model), point, gradient, &mut []);
+            (value, Vec::new(), Vec::new(), guide.factor.clone())
+        } else {
+            let Some(mut mode) = self.find_mode(at, (start, guide), tolerance, monitor)? else {
+                return Ok(f64::NAN);
+            };
+            let value = self.integrate(at, &guide.lambda, &mut mode, gradient);
+            (value, mode.effects, mode.v, Arc::new(mode.factor))
         };
-        let value = value + self.integrate(at, tau, &derivatives, gradient);
-        self.latest = Some((at.to_vec(), value, gradient.to_vec()));
+        if !(value + gradient.iter().sum::<f64>()).is_finite() {
+            return Ok(f64::NAN);
+        }
+        let (modes, result) =
+            (model.strata().coloured(&guide.lambda, &v), Some((value, gradient.to_vec())));
+        combine(&mut v, &[expected], 0, &[-1.0]);
+        self.latest = Some(Evaluation {
+            parameters: at.to_vec(),
+            result,
+            is_rough,
+            passed,
+            modes,
+            surprise: v,
+            factor,
+        });
         Ok(value)
     }
 
-    /// Moves the anchors to within the tolerance of their modes. Returns the log-likelihood there,
-    /// with each group's G, A and T.
-    fn find_modes(
+    /// Newton's method from `v`. Where factorising costs more than a pass over the rows, a factor is
+    /// kept for as long as the steps shrink quickly.
+    fn find_mode(
         &mut self,
         at: &[f64],
-        variance: f64,
+        (mut v, guide): (Vec<f64>, &Reduced),
+        tolerance: f64,
         monitor: &Monitor,
-    ) -> Result<Option<(f64, Vec<[f64; 3]>)>> {
-        let mut brackets = vec![[f64::NEG_INFINITY, f64::INFINITY]; self.anchors.len()];
-        let mut steps = vec![0.0; self.anchors.len()];
-        for pass in 0..MOST_PASSES {
+    ) -> Result<Option<Mode>> {
+        let (model, lambda) = (self.sweeper.model, &guide.lambda);
+        let strata = model.strata();
+        let is_dear = strata.pattern.costs()[0] > 20.0 * model.rows() as f64
+            && strata.chain < strata.strata.len();
+        let mut kept = is_dear.then(|| guide.factor.clone());
+        // Where the last step began, its value there, and the shorter step to try if it fails.
+        let mut retreat = (vec![0.0; v.len()], f64::MIN, vec![0.0; v.len()]);
+        let mut last_length = f64::INFINITY;
+        for _ in 0..MOST_PASSES {
             monitor.check()?;
-            let point = Point { parameters: at, anchors: &self.anchors };
-            let (value, [first, second, third]) = self.sweeper.anchor_derivatives(point);
-            let derivatives = |g: usize| [first[g], -second[g], -third[g]];
-            for (group, (step, bracket)) in steps.iter_mut().zip(&mut brackets).enumerate() {
-                let (theta, [score, curvature, skew]) = (self.anchors[group], derivatives(group));
-                let root = [
-                    variance * score - (theta - at[0]),
-                    1.0 + variance * curvature,
-                    variance * skew,
-                ];
-                *step = step_to_mode(theta, root, bracket, 2.0 + pass as f64);
+            let effects = strata.coloured(lambda, &v);
+            let (value, scores, curvature) =
+                self.sweeper.effect_derivatives(Point { parameters: at, effects: &effects });
+            let joint = value - 0.5 * dot(&v, &v);
+            if !joint.is_finite() || joint < retreat.1 - 1e-11 * joint.abs() && last_length > 1e-3 {
+                if v == retreat.0 {
+                    break;
+                }
+                v.clone_from(&retreat.0);
+                combine(&mut v, &[&retreat.2[..]], 0, &[1.0]);
+                retreat.2.iter_mut().for_each(|step| *step *= 0.3);
+                kept = None;
+                continue;
             }
-            if steps.iter().all(|step| step.abs() < TOLERANCE) {
-                return Ok(Some((value, (0..steps.len()).map(derivatives).collect())));
+            let newton = |factor: &Factor| {
+                let step = strata.step((factor, lambda), &v, &scores);
+                let moves = strata.coloured(lambda, &step);
+                (largest(&moves), moves, step)
+            };
+            let chord = kept
+                .as_deref()
+                .map(newton)
+                .filter(|(length, ..)| (tolerance..0.2 * last_length).contains(length));
+            let (length, moves, mut step) = match chord {
+                Some(chord) => chord,
+                None => {
+                    let Some(factor) = strata.factor(&curvature, lambda) else { break };
+                    let (length, moves, step) = newton(&factor);
+                    if length < tolerance {
+                        let is_maximum = !factor.is_repaired;
+                        return Ok(is_maximum.then_some(Mode {
+                            v,
+                            effects,
+                            joint,
+                            scores,
+                            curvature,
+                            factor,
+                            step,
+                        }));
+                    }
+                    kept = is_dear.then(|| Arc::new(factor));
+                    (length, moves, step)
+                }
+            };
+            retreat =
+                (v.clone(), joint, step.iter().map(|step| step * 0.4 / length.max(1.0)).collect());
+            if length > 0.5 {
+                damp(strata, &moves, &mut step);
             }
-            if !steps.iter().all(|step| step.is_finite()) {
-                break;
-            }
-            self.anchors.iter_mut().zip(&steps).for_each(|(theta, step)| *theta += step);
+            combine(&mut v, &[step], 0, &[1.0]);
+            last_length = length;
         }
         Ok(None)
     }
 
-    /// Takes the last step to the modes, and returns what the integral adds to the log-likelihood.
+    /// Takes the last step to the mode, and returns the approximation. Overwrites `gradient`.
     fn integrate(
         &mut self,
         at: &[f64],
-        tau: f64,
-        derivatives: &[[f64; 3]],
+        lambda: &DMatrix<f64>,
+        mode: &mut Mode,
         gradient: &mut [f64],
     ) -> f64 {
-        let variance = tau * tau;
-        let (mut value, mut by_reference, mut by_tau) = (0.0, 0.0, 0.0);
-        let (mut halves, mut pulls) = (vec![0.0; derivatives.len()], vec![0.0; derivatives.len()]);
-        for (group, &[rough_score, rough_curvature, skew]) in derivatives.iter().enumerate() {
-            let deviation = self.anchors[group] - at[0];
-            // G after the step, in a form that is accurate whether the data or the prior dominate.
-            let score =
-                (rough_score + rough_curvature * deviation) / (1.0 + variance * rough_curvature);
-            let step = variance * score - deviation;
-            let curvature = rough_curvature + skew * step;
-            let spread = 1.0 + variance * curvature;
-            let shrinkage = if spread > 0.0 { 1.0 / spread } else { f64::NAN };
-            let (floored, slope) = floored(spread);
-            let half = 0.5 * variance * slope / floored;
-            let pull = -half * skew * shrinkage;
-            value += 0.5 * ((rough_score + score) * step - variance * score * score - ln(floored));
-            by_reference += score + pull;
-            by_tau += score * (score + 2.0 * pull) - curvature * slope / floored;
-            self.anchors[group] += step;
-            self.variances[group] = variance / floored;
-            (halves[group], pulls[group]) = (half, pull * variance);
+        let Mode { v, effects, joint, scores, curvature, factor, step } = mode;
+        let (model, point) = (self.sweeper.model, Point { parameters: at, effects });
+        let (strata, pattern) = (model.strata(), &model.strata().pattern);
+        // Only b and W are known to flatten a posterior. Other families stay exact down to half.
+        let knee = if model.has_curves() { 1.0 } else { 0.5 };
+        let (mut weights, mut pivots) = (vec![1.0; factor.pivots.len()], factor.pivots.clone());
+        for (pivot, weight) in
+            pivots.iter_mut().zip(&mut weights).filter(|(pivot, _)| **pivot < knee)
+        {
+            let (value, slope) = floored(*pivot / knee);
+            (*weight, *pivot) = (*pivot * slope / (knee * value), knee * value);
         }
-        let point = Point { parameters: at, anchors: &self.anchors };
-        self.sweeper.adjoint_gradient(point, (&halves, &pulls), gradient);
-        gradient[0] = by_reference;
-        if let Some(index) = self.sweeper.model.tau_index() {
-            gradient[index] = tau * by_tau;
-        }
-        if by_tau.is_finite() { value } else { f64::NAN }
+        let inverse = factor.inverse(pattern, Some(&weights)).values;
+        let covariance = strata.transformed(&inverse, &lambda.transpose());
+        let mut t = vec![0.0; v.len()];
+        self.sweeper.adjoint(point, &covariance, None, &mut t);
+        let (k, moves) = (strata.step((factor, lambda), &[], &t), strata.coloured(lambda, step));
+        let mut pulls = strata.coloured(lambda, &k);
+        factor.pivots = pivots;
+        let value = *joint
+            + 0.5 * (dot(&moves, scores) - dot(step, v) - factor.log_det(None))
+            + dot(&t, &moves);
+
+        combine(v, &[&step[..]], 0, &[1.0]);
+        pattern.add_product(curvature, -1.0, &moves, scores);
+        pattern.add_product(curvature, -1.0, &pulls, &mut t);
+        combine(&mut t, &[&scores[..]], 0, &[1.0]);
+        let mut slope = -strata.log_det_slope([curvature, &inverse], lambda);
+        strata.add_bilinear_slope(1.0, [&t, v], &mut slope);
+        strata.add_bilinear_slope(1.0, [scores, &k], &mut slope);
+        combine(&mut pulls, &[moves], 0, &[1.0]);
+        self.sweeper.adjoint(point, &covariance, Some(&pulls), gradient);
+        model.pull_back_lambda(at, &slope, gradient);
+        value
     }
 }

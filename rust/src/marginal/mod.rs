@@ -3,17 +3,18 @@
 //! Every method maximises, over all the parameters at once,
 //!
 //! ```text
-//! l(globals, tau) + log priors - 1/2 ln det P,
+//! l(globals, scales) + log priors - 1/2 ln det P,
 //! ```
 //!
-//! where l has the anchors integrated out and P is the precision of the globals that the method
+//! where l has the effects integrated out and P is the precision of the globals that the method
 //! integrates out too. P is the working model's: it follows the scales and the other slots, but
-//! holds the weights fixed in the location, so those globals end at the maximum of l and their prior.
+//! holds the weights fixed in the locations, so those globals end at the maximum of l and their prior.
 
 mod criterion;
 mod curvature;
 mod laplace;
 mod search;
+mod slice;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -28,9 +29,10 @@ use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 pub(crate) use search::Search;
 
 use crate::family::Role;
-use crate::linalg::arrow::{Arrow, Reduced};
+use crate::linalg::bordered::{Bordered, Reduced, combination};
+use crate::linalg::dense::{Equilibrated, cholesky, select};
+use crate::linalg::sparse::Factor;
 use crate::model::Model;
-use crate::model::priors::Belief;
 use crate::model::working::Working;
 use crate::parallel::Monitor;
 use crate::{Note, NoteKind, Result};
@@ -39,182 +41,115 @@ use crate::{Note, NoteKind, Result};
 pub(crate) const CONDITION_LIMIT: f64 = 1e10;
 
 /// What a [`Marginal`] has learned from the rows.
+#[derive(Clone)]
 pub(crate) struct Statistics {
-    criterion: Arc<Criterion>,
-    working: Arc<Working>,
-    pooled: Option<Arc<Arrow>>,
+    pub criterion: Arc<Criterion>,
+    pub working: Arc<Working>,
+    /// Present where the working model is the likelihood.
+    exact: Option<Exact>,
 }
 
-/// Where l comes from.
-enum Source<'a> {
-    /// The working model is the likelihood. It comes with its arrow pooled.
-    Exact(Arc<Arrow>),
-    /// The working model stands in for the likelihood, with the other slots held where they are.
-    Frozen,
-    Laplace(Box<Laplace<'a>>),
+#[derive(Clone)]
+struct Exact {
+    /// The working matrix with fewer groups, where they can be pooled.
+    pooled: Option<Arc<Bordered>>,
+    /// What the rows' precisions add to the log-likelihood.
+    constant: f64,
 }
 
-/// The criterion of one method for one model.
+/// The criterion of one method for one model. Without rows, the working model stands in for the
+/// likelihood.
 pub(crate) struct Marginal<'a> {
     pub model: &'a Model,
     pub criterion: Arc<Criterion>,
     pub working: Arc<Working>,
-    source: Source<'a>,
-    /// The latest reduction of the working model, which most evaluations can reuse.
-    reduced: Option<Reduced>,
+    exact: Option<Exact>,
+    rows: Option<Box<Laplace<'a>>>,
+    /// The latest reductions of the working model, which most evaluations can reuse.
+    reductions: Vec<Arc<Reduced>>,
     monitor: &'a Monitor,
 }
 
-/// The working model at some parameters.
-struct Slice<'a> {
-    reduced: &'a Reduced,
-    working: &'a Working,
-    tau_index: Option<usize>,
-    multiplier: f64,
-}
-
-impl Slice<'_> {
-    /// Adds derivatives in the ratio m tau^2, and in ln m at a fixed ratio, to `gradient`.
-    fn chain(&self, by_ratio: f64, by_log_multiplier: f64, at: &[f64], gradient: &mut [f64]) {
-        if let Some(tau) = self.tau_index {
-            gradient[tau] += by_ratio * 2.0 * self.multiplier * at[tau];
-        }
-        for &(index, rate) in &self.working.rates {
-            gradient[index] += rate * (by_log_multiplier + self.reduced.ratio * by_ratio);
-        }
-    }
-}
-
 impl<'a> Marginal<'a> {
-    fn with_source(&self, working: Arc<Working>, source: Source<'a>) -> Self {
-        Self { working, source, criterion: self.criterion.clone(), reduced: None, ..*self }
-    }
-
-    /// A copy that reads no rows: exact for a conjugate model, and otherwise a cheap stand-in.
-    pub fn on_statistics(&self) -> Self {
-        match &self.source {
-            Source::Exact(pooled) => {
-                self.with_source(self.working.clone(), Source::Exact(pooled.clone()))
-            }
-            _ => {
-                let working = Working { rates: Vec::new(), ..Working::clone(&self.working) };
-                self.with_source(Arc::new(working), Source::Frozen)
-            }
+    /// A criterion that reads no rows: exact for a conjugate model, and otherwise a cheap stand-in.
+    pub fn on_statistics(model: &'a Model, statistics: Statistics, monitor: &'a Monitor) -> Self {
+        let Statistics { criterion, mut working, exact } = statistics;
+        if exact.is_none() && !working.rates.is_empty() {
+            // The other slots have columns of their own, which multipliers would count twice.
+            Arc::make_mut(&mut working).rates.clear();
         }
+        Self { model, criterion, working, exact, rows: None, reductions: Vec::new(), monitor }
     }
 
     pub fn statistics(&self) -> Statistics {
-        let pooled =
-            if let Source::Exact(pooled) = &self.source { Some(pooled.clone()) } else { None };
-        Statistics { criterion: self.criterion.clone(), working: self.working.clone(), pooled }
+        Statistics {
+            criterion: self.criterion.clone(),
+            working: self.working.clone(),
+            exact: self.exact.clone(),
+        }
     }
 
-    /// The criterion that `statistics` came from, but with exactly the coefficients integrated out.
-    pub fn for_coefficients(
-        model: &'a Model,
-        statistics: &Statistics,
-        monitor: &'a Monitor,
-    ) -> Self {
-        let Statistics { criterion, working, pooled } = statistics;
-        let integrated = model.location().coefficients();
-        let criterion = Arc::new(Criterion { integrated, ..Criterion::clone(criterion) });
-        let source = pooled.clone().map_or(Source::Frozen, Source::Exact);
-        Self { model, criterion, working: working.clone(), source, reduced: None, monitor }
+    fn matrix(&self) -> &Bordered {
+        self.exact
+            .as_ref()
+            .and_then(|exact| exact.pooled.as_deref())
+            .unwrap_or(&self.working.matrix)
     }
 
-    pub fn is_exact(&self) -> bool {
-        matches!(self.source, Source::Exact(_))
+    /// Rough nanoseconds for one evaluation on the statistics.
+    pub fn cost(&self) -> f64 {
+        let (matrix, width) = (self.matrix(), self.working.width() as f64);
+        let [factorisation, solution] = matrix.strata.pattern.costs();
+        factorisation
+            + width
+                * (2.0 * solution + 0.2 * width * matrix.strata.size() as f64 + 0.5 * width * width)
     }
 
-    fn slice(&mut self, at: &[f64]) -> Slice<'_> {
-        let multiplier = self.working.log_multiplier(at).exp();
-        let ratio = multiplier * self.model.tau(at).powi(2);
-        let arrow = match &self.source {
-            Source::Exact(pooled) => pooled,
-            _ => &self.working.arrow,
-        };
-        self.reduced.take_if(|reduced| reduced.ratio != ratio);
-        let reduced = self.reduced.get_or_insert_with(|| arrow.reduce(ratio));
-        Slice { reduced, working: &self.working, tau_index: self.model.tau_index(), multiplier }
+    /// Whether evaluations cost so little that there is no point in saving any.
+    fn is_cheap(&self) -> bool {
+        self.rows.is_none() && self.cost() < 5e4
     }
 
     /// l without its constant; not finite where it cannot be computed. Overwrites `gradient`.
     pub fn likelihood(&mut self, at: &[f64], gradient: &mut [f64]) -> Result<f64> {
         self.monitor.check()?;
         gradient.fill(0.0);
-        if let Source::Laplace(laplace) = &mut self.source {
-            return laplace.evaluate(at, &self.working, self.monitor, gradient);
+        let Some(laplace) = &self.rows else {
+            return Ok(self.working_likelihood(at, gradient).unwrap_or(f64::NAN));
+        };
+        if let Some(value) = laplace.recall(at, gradient) {
+            return Ok(value);
         }
-        let (count, width) = (self.model.count, self.working.width());
-        let contrast = DVector::from(self.working.contrast(at));
-        let slice = self.slice(at);
-        let (Reduced { schur, schur_slope, log_det, log_det_slope, .. }, m) =
-            (slice.reduced, slice.multiplier);
-        let pull = schur * &contrast;
-        let squares = m * pull.dot(&contrast);
-        gradient.iter_mut().zip(&pull.as_slice()[..width]).for_each(|(out, pull)| *out = m * pull);
-        let by_ratio = -0.5 * (m * (schur_slope * &contrast).dot(&contrast) + log_det_slope);
-        slice.chain(by_ratio, 0.5 * (count - squares), at, gradient);
-        let mut value = 0.5 * (count * m.ln() - squares - log_det);
-        if matches!(self.source, Source::Frozen) {
-            for index in width..self.model.scales().start {
-                gradient[index] = 1e4 * (self.working.origin[index] - at[index]);
-                value += 0.5 * gradient[index] * (at[index] - self.working.origin[index]);
+        let (guide, contrast) = (self.reduce(self.model.lambda(at)), self.working.contrast(at));
+        match (&mut self.rows, guide) {
+            (Some(laplace), Some(guide)) => {
+                laplace.evaluate(at, (&guide, &contrast), self.monitor, gradient)
             }
+            _ => Ok(f64::NAN),
         }
-        Ok(value)
     }
 
-    /// The precision of the location's globals, with the anchors integrated out.
-    pub fn precision(&mut self, at: &[f64]) -> DMatrix<f64> {
-        let (width, slice) = (self.working.width(), self.slice(at));
-        let mut precision = slice.reduced.schur.view((0, 0), (width, width)) * slice.multiplier;
-        self.criterion.prior.add_precision(at, &self.working.origin, &mut precision);
-        precision
+    /// Makes the next evaluation at the latest point as accurate as differences need.
+    fn sharpen(&mut self) {
+        self.rows.iter_mut().for_each(|laplace| laplace.forget_rough());
     }
 
     /// The factorisation of P, if it is positive definite.
     pub fn factor(&mut self, at: &[f64]) -> Option<Cholesky<f64, Dyn>> {
-        let (first, size) = (self.criterion.integrated.start, self.criterion.integrated.len());
-        if size == 0 {
+        let criterion = self.criterion.clone();
+        if criterion.followed.is_empty() {
             return DMatrix::zeros(0, 0).cholesky();
         }
-        self.precision(at).view((first, first), (size, size)).into_owned().cholesky()
-    }
-
-    /// -1/2 ln det P. Adds to `gradient`.
-    pub fn determinant(
-        &mut self,
-        at: &[f64],
-        factor: &Cholesky<f64, Dyn>,
-        gradient: &mut [f64],
-    ) -> f64 {
-        let (first, size) = (self.criterion.integrated.start, self.criterion.integrated.len());
-        if size == 0 {
-            return 0.0;
-        }
-        let inverse = factor.inverse();
-        for (index, variance) in (first..).zip(inverse.diagonal().iter()) {
-            if let Belief::Shared(scale) = self.criterion.prior.beliefs[index] {
-                gradient[scale] += variance / at[scale].powi(3);
-            }
-        }
-        let slice = self.slice(at);
-        let trace = |matrix: &DMatrix<f64>| {
-            -0.5 * slice.multiplier * inverse.dot(&matrix.view((first, first), (size, size)))
-        };
-        slice.chain(trace(&slice.reduced.schur_slope), trace(&slice.reduced.schur), at, gradient);
-        -0.5 * factor.ln_determinant()
+        select(&self.precision(at), &criterion.followed, &criterion.followed).cholesky()
     }
 
     /// l plus the log priors. Overwrites `gradient`.
     pub fn penalised(&mut self, at: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        Ok(self.likelihood(at, gradient)?
-            + self.criterion.prior.log_kernel(0..at.len(), at, gradient))
+        Ok(self.likelihood(at, gradient)? + self.criterion.log_prior(at, gradient))
     }
 
     /// The criterion and its gradient at `point`, which has the scales in their search coordinates.
-    /// The determinant, which does not depend on the location's globals, can be left out.
+    /// The determinant can be left out.
     pub fn evaluate(
         &mut self,
         point: &DVector<f64>,
@@ -225,44 +160,68 @@ impl<'a> Marginal<'a> {
         let mut value = self.penalised(&at, gradient.as_mut_slice())?;
         if with_determinant {
             let factor = self.factor(&at);
-            value +=
-                factor.map_or(f64::NAN, |f| self.determinant(&at, &f, gradient.as_mut_slice()));
+            value += factor
+                .and_then(|f| self.determinant(&at, &f, gradient.as_mut_slice()))
+                .unwrap_or(f64::NAN);
         }
         value += self.criterion.to_search(point, gradient.as_mut_slice());
         Ok((value, gradient))
     }
 
-    /// The mode and the variance of each anchor, at the parameters that were last evaluated.
-    fn anchors(&self, at: &[f64]) -> (Vec<f64>, Vec<f64>) {
-        match &self.source {
-            Source::Laplace(laplace) => (laplace.anchors.clone(), laplace.variances.clone()),
-            _ => self.working.anchors(at, self.model.tau(at)),
+    /// The effects' modes, and the factor of H, at the parameters that were last evaluated.
+    pub fn conditional(&mut self, at: &[f64]) -> Option<(Vec<f64>, Arc<Factor>)> {
+        if let Some(laplace) = &self.rows {
+            return laplace.conditional();
         }
+        let (lambda, matrix) = (self.relative_lambda(at).0, &self.working.clone().matrix);
+        let factor = match std::ptr::eq(matrix, self.matrix()) {
+            true => self.reduce(lambda.clone())?.factor.clone(),
+            false => Arc::new(matrix.strata.factor(&matrix.values, &lambda)?),
+        };
+        let scores = combination(&matrix.border, &self.working.contrast(at));
+        let solution = matrix.strata.step((&factor, &lambda), &[], &scores);
+        Some((matrix.strata.coloured(&lambda, &solution), factor))
     }
 
-    /// Moves the working model to `at`.
-    fn recentre(&mut self, at: &[f64]) -> Result<()> {
-        if self.likelihood(at, &mut vec![0.0; at.len()])?.is_finite()
-            && let Source::Laplace(laplace) = &mut self.source
+    /// Moves the working model to `at`, unless it is `near` enough already.
+    fn recentre(&mut self, at: &[f64], near: f64) -> Result<()> {
+        let gap = |(now, then): (&f64, &f64)| (now - then).abs();
+        if self.rows.is_none()
+            || at.iter().zip(&self.working.origin).map(gap).all(|gap| gap <= near)
+            || !self.likelihood(at, &mut vec![0.0; at.len()])?.is_finite()
         {
+            return Ok(());
+        }
+        if let Some(laplace) = &mut self.rows {
             self.working = Arc::new(laplace.working(at));
-            self.reduced = None;
+            self.reductions.clear();
+        }
+        if Working::tilted(self.model).next().is_some()
+            && let Some(directions) = self.directions(at).filter(|all| !all.is_empty())
+            && let Some(laplace) = &mut self.rows
+        {
+            laplace.tilt(at, Arc::make_mut(&mut self.working), &directions);
         }
         Ok(())
     }
 
     /// A note for each shape whose limit the likelihood prefers to its value in `at`.
     pub fn limit_notes(&mut self, at: &[f64]) -> Result<Vec<Note>> {
-        // At this logarithm a family has reached its limit to rounding.
-        const LIMIT: f64 = 40.0;
-        let mut notes = Vec::new();
+        let (mut notes, mut unused, mut here) = (Vec::new(), at.to_vec(), None);
         for predictor in &self.model.predictors {
-            if let Role::Shape { at_limit, .. } = predictor.slot.role {
-                let (mut moved, mut unused) = (at.to_vec(), at.to_vec());
-                moved[predictor.reference()] = LIMIT;
-                if self.likelihood(&moved, &mut unused)? >= self.likelihood(at, &mut unused)? - 1e-7
-                {
-                    notes.push(NoteKind::Boundary.note(at_limit));
+            if let Role::Shape { limit: Some((limit, text)), .. } = predictor.slot.role {
+                let mut moved = at.to_vec();
+                moved[predictor.reference()] = limit;
+                let value = here.map_or_else(|| self.likelihood(at, &mut unused), Ok)?;
+                here = Some(value);
+                if self.likelihood(&moved, &mut unused)? >= value - 1e-7 {
+                    let whose = &self.model.outcomes[predictor.outcome].name;
+                    let text = if self.model.outcomes.len() > 1 {
+                        format!("for {whose:?}, {text}")
+                    } else {
+                        text.into()
+                    };
+                    notes.push(NoteKind::Boundary.note(text));
                 }
             }
         }
@@ -272,12 +231,31 @@ impl<'a> Marginal<'a> {
     /// The log-likelihood with the lower level integrated out, and all constants.
     pub fn log_marginal(&mut self, at: &[f64]) -> Result<f64> {
         let (criterion, mut unused) = (self.criterion.clone(), vec![0.0; at.len()]);
-        let integrated = || criterion.integrated.clone();
-        Ok(self.likelihood(at, &mut unused)?
-            + self.model.outcome().constant
-            + criterion.prior.log_kernel(integrated(), at, &mut unused)
-            + criterion.prior.log_constant(integrated(), &self.model.parameters)?
-            + 0.5 * integrated().len() as f64 * std::f64::consts::TAU.ln()
-            - 0.5 * self.factor(at).map_or(f64::NAN, |factor| factor.ln_determinant()))
+        let Criterion { integrated, prior, .. } = &*criterion;
+        self.sharpen();
+        let value = self.likelihood(at, &mut unused)? + self.model.constant();
+        if integrated.is_empty() {
+            return Ok(value);
+        }
+        let mut scaled = Equilibrated::new(&select(&self.precision(at), integrated, integrated));
+        scaled.make_positive()?;
+        Ok(value
+            + prior.log_kernel(integrated.iter().copied(), at, &mut unused)
+            + prior.log_constant(integrated, &self.model.parameters)?
+            + 0.5 * integrated.len() as f64 * std::f64::consts::TAU.ln()
+            - 0.5 * cholesky(scaled.matrix, "the working precision")?.ln_determinant()
+            - scaled.roots.iter().map(|root| root.ln()).sum::<f64>())
+    }
+}
+
+impl Statistics {
+    pub fn is_exact(&self) -> bool {
+        self.exact.is_some()
+    }
+
+    /// The same, but with exactly the coefficients integrated out.
+    pub fn for_coefficients(&self, model: &Model) -> Self {
+        let criterion = Criterion::clone(&self.criterion).integrating(model, model.levels().1);
+        Self { criterion: Arc::new(criterion), ..self.clone() }
     }
 }

@@ -1,16 +1,22 @@
 //! The search from several starts.
 
-use nalgebra::DVector;
+use nalgebra::{DMatrix, DVector};
 
+use super::curvature::Wanted;
 use super::{Goal, Marginal, ScaleMap};
 use crate::linalg::dense::quadratic_form;
-use crate::model::Model;
+use crate::model::{Kind, Model};
 use crate::optim::{Maximum, Objective, Quadratic, maximise};
 use crate::parallel::Monitor;
 use crate::{Error, Result};
 
 /// A point within this many squared standard errors of a maximum belongs to it.
 const SAME_MODE: f64 = 0.05;
+/// Differences that are costly are reused within this distance of where they were taken.
+const NEARBY: f64 = 0.3;
+
+const NO_MAXIMUM: &str = "the criterion has no finite maximum, as when the outcomes are separated, \
+    or when tau goes to 0 and leaves b and W unidentified: use the method \"marginal\"";
 
 /// The outcome of the search.
 pub(crate) struct Search<'a> {
@@ -31,6 +37,28 @@ struct Climber<'a> {
     modes: Vec<Maximum>,
     /// The latest evaluation on statistics, which the next expansion is usually about.
     latest: Option<(DVector<f64>, f64, DVector<f64>)>,
+    memory: Option<Memory>,
+}
+
+/// What one set of differences gave, and the points with their gradients from there on.
+struct Memory {
+    slopes: Vec<DVector<f64>>,
+    /// The curvature's block for the free coordinates, where that was precise.
+    block: Option<DMatrix<f64>>,
+    path: Vec<[DVector<f64>; 2]>,
+}
+
+/// BFGS's correction of `curvature` by each step of `path` along which both are concave.
+fn correct(curvature: &mut DMatrix<f64>, path: &[[DVector<f64>; 2]]) {
+    for pair in path.windows(2) {
+        let (step, fall) = (&pair[1][0] - &pair[0][0], &pair[0][1] - &pair[1][1]);
+        let expected = &*curvature * &step;
+        let (observed, predicted) = (fall.dot(&step), expected.dot(&step));
+        if observed > 0.1 * predicted && predicted > 0.0 {
+            curvature.ger(1.0 / observed, &fall, &fall, 1.0);
+            curvature.ger(-1.0 / predicted, &expected, &expected, 1.0);
+        }
+    }
 }
 
 impl Objective for Climber<'_> {
@@ -41,17 +69,40 @@ impl Objective for Climber<'_> {
     }
 
     fn expand(&mut self, point: &DVector<f64>, precise: bool) -> Result<Quadratic> {
-        let on_rows = self.marginal.is_on_rows();
-        if on_rows {
-            self.marginal.recentre(&self.marginal.criterion.parameters(point))?;
+        let (on_rows, marginal) = (self.marginal.rows.is_some(), &mut self.marginal);
+        // The working model misses how b and W bend the predictor, which is not a small error.
+        let precise = on_rows && (precise || marginal.model.has_curves());
+        let memory = self.memory.take().filter(|Memory { path, block, .. }| {
+            let is_fresh = path.len() < 6
+                && (point - &path[0][0]).amax() < NEARBY
+                && path[path.len() - 1][0] != *point;
+            is_fresh && !marginal.is_cheap() && block.is_some() == precise
+        });
+        if memory.is_none() {
+            marginal.sharpen();
         }
+        let near = if marginal.criterion.followed.is_empty() { 0.02 } else { 1e-4 };
+        marginal.recentre(&marginal.criterion.parameters(point), near)?;
         let (value, gradient) = match self.latest.take() {
             Some((latest, value, gradient)) if latest == *point && !on_rows => (value, gradient),
-            _ => self.marginal.evaluate(point, true)?,
+            _ => marginal.evaluate(point, true)?,
         };
-        // The working model misses how b and W bend the predictor, which is not a small error.
-        let precise = on_rows && (precise || !self.marginal.model.location().curves.is_empty());
-        let curvature = self.marginal.curvature(point, &gradient, precise)?;
+        let block = match &memory {
+            Some(Memory { block: Some(block), .. }) => block.clone(),
+            _ => marginal.free_block(point, precise)?,
+        };
+        let mut memory = match memory {
+            Some(memory) => memory,
+            None => Memory {
+                slopes: marginal.other_slopes((point, &gradient), Wanted::Gradient)?,
+                block: precise.then(|| block.clone()),
+                path: Vec::new(),
+            },
+        };
+        memory.path.push([point.clone(), gradient.clone()]);
+        let mut curvature = marginal.assemble(&block, &memory.slopes);
+        correct(&mut curvature, &memory.path);
+        self.memory = Some(memory);
         Ok(Quadratic { value, gradient, curvature })
     }
 
@@ -62,17 +113,17 @@ impl Objective for Climber<'_> {
 
 impl<'a> Climber<'a> {
     fn new(marginal: Marginal<'a>) -> Self {
-        Self { marginal, modes: Vec::new(), latest: None }
+        Self { marginal, modes: Vec::new(), latest: None, memory: None }
     }
 
     fn mode_near(&self, point: &DVector<f64>) -> Option<usize> {
         self.modes.iter().position(|mode| {
             // The curvature belongs to the signs that the scales had at that maximum.
-            let mut gap = self.marginal.criterion.folded(point);
-            if self.marginal.criterion.map != ScaleMap::Log {
-                self.marginal.model.scales().for_each(|k| gap[k] = gap[k].copysign(mode.point[k]));
-            }
-            gap -= &mode.point;
+            let [ours, theirs] = [point, &mode.point]
+                .map(|at| self.marginal.criterion.folded(self.marginal.model, at));
+            let gap = DVector::from_fn(point.len(), |k, _| {
+                (ours[k] - theirs[k]) * (theirs[k] * mode.point[k]).signum()
+            });
             mode.converged
                 && quadratic_form(&mode.quadratic.curvature, gap.as_slice()).abs() < SAME_MODE
         })
@@ -80,6 +131,7 @@ impl<'a> Climber<'a> {
 
     /// Climbs from `start`, and returns the index of the maximum that it led to.
     fn climb(&mut self, start: DVector<f64>) -> Result<usize> {
+        self.memory = None;
         let top = maximise(self, start)?;
         let is_level = |mode: &Maximum| (mode.quadratic.value - top.quadratic.value).abs() < 1e-6;
         let known = self.mode_near(&top.point).or_else(|| self.modes.iter().position(is_level));
@@ -96,6 +148,39 @@ impl<'a> Climber<'a> {
             reached => reached.map(Some),
         }
     }
+
+    /// Whether more starts would cost much, while the first has fixed every scale to within 15%.
+    fn is_settled(&self) -> bool {
+        let Maximum { quadratic, converged, .. } = &self.modes[0];
+        let is_sharp = |index| quadratic.curvature[(index, index)] > 0.15f64.powi(-2);
+        *converged && self.marginal.cost() > 1e6 && self.marginal.model.scales().all(is_sharp)
+    }
+
+    /// The maximum that each of `starts` leads to. Where the working model is a fair copy they run
+    /// on it, and only those that end somewhere new go on to the rows.
+    fn climb_others<const N: usize>(
+        &mut self,
+        starts: [DVector<f64>; N],
+    ) -> Result<Vec<Option<usize>>> {
+        let (model, monitor, mut rehearsal) = (self.marginal.model, self.marginal.monitor, None);
+        if self.marginal.rows.is_some() && !model.has_curves() {
+            let mut copy =
+                Climber::new(Marginal::on_statistics(model, self.marginal.statistics(), monitor));
+            let first = copy.try_climb(self.modes[0].point.clone())?;
+            rehearsal = first.filter(|&mode| copy.modes[mode].converged).map(|_| copy);
+        }
+        let reach = |start| match &mut rehearsal {
+            None => self.try_climb(start),
+            Some(copy) => match copy.try_climb(start)? {
+                Some(0) => Ok(Some(0)),
+                Some(new) if copy.modes[new].converged => {
+                    self.try_climb(copy.modes[new].point.clone())
+                }
+                _ => Ok(None),
+            },
+        };
+        starts.into_iter().map(reach).collect()
+    }
 }
 
 impl<'a> Search<'a> {
@@ -105,59 +190,50 @@ impl<'a> Search<'a> {
         &self.rivals[..self.rivals.partition_point(|(gap, _)| *gap < NEGLIGIBLE)]
     }
 
-    pub fn run(model: &'a Model, goal: Goal, monitor: &'a Monitor) -> Result<Self> {
-        let (marginal, guess) = Marginal::new(model, goal, monitor)?;
+    /// The search for `goal`, with some parameters `held` at given values.
+    pub fn run(
+        model: &'a Model,
+        (goal, held): (Goal, &[(usize, f64)]),
+        monitor: &'a Monitor,
+    ) -> Result<Self> {
+        let (marginal, guess) = Marginal::new(model, (goal, held), monitor)?;
         let [first, others @ ..] = marginal.starts(&guess);
         let mut climber = Climber::new(marginal);
-        let mut reached = vec![Some(climber.climb(first).map_err(|error| {
-            match error {
-            Error::Numerical(_) if goal.is_classical() => Error::Identifiability(
-                "the criterion has no finite maximum, as when the outcomes are separated, or when \
-                 tau goes to 0 and leaves b and W unidentified: use the method \"marginal\""
-                    .into(),
-            ),
+        let mut reached = vec![Some(climber.climb(first).map_err(|error| match error {
+            Error::Numerical(_) if goal.is_classical() => Error::Identifiability(NO_MAXIMUM.into()),
             error => error,
-        }
         })?)];
-
-        // Where the working model is a fair copy, the other starts run on it, and only those that
-        // end somewhere new go on to the rows.
-        let mut rehearsal = None;
-        if climber.marginal.is_on_rows() && model.location().curves.is_empty() {
-            let mut copy = Climber::new(climber.marginal.on_statistics());
-            rehearsal = copy.try_climb(climber.modes[0].point.clone())?.map(|_| copy);
-        }
-        for start in others {
-            reached.push(match &mut rehearsal {
-                None => climber.try_climb(start)?,
-                Some(copy) => match copy.try_climb(start)? {
-                    Some(0) => Some(0),
-                    Some(new) => climber.try_climb(copy.modes[new].point.clone())?,
-                    None => None,
-                },
-            });
+        if !climber.is_settled() {
+            reached.extend(climber.climb_others(others)?);
         }
 
         let Climber { mut marginal, mut modes, .. } = climber;
-        let value = |mode: &Maximum| mode.quadratic.value + model.outcome().constant;
+        let value = |mode: &Maximum| mode.quadratic.value + model.constant();
         let start_values =
             reached.iter().map(|mode| mode.map_or(f64::NAN, |k| value(&modes[k]))).collect();
-        let was_only = modes.len() == 1;
         modes.sort_by(|a, b| value(b).total_cmp(&value(a)));
         let best = &modes[0];
-        let mut point = marginal.criterion.folded(&best.point);
-        if marginal.criterion.map != ScaleMap::Log {
-            for index in model.scales() {
-                let reach = best.quadratic.curvature[(index, index)].abs().max(1.0).sqrt();
-                point[index] = if point[index] * reach < 1e-4 { 0.0 } else { point[index] };
-            }
-        }
-        if !was_only || rehearsal.is_none() {
-            marginal.recentre(&marginal.criterion.parameters(&point))?;
-        }
+        let point = snapped(&marginal, best);
+        marginal.recentre(&marginal.criterion.parameters(&point), 1e-4)?;
         let others = modes[1..].iter().filter(|mode| mode.converged);
         let rivals = others.map(|mode| (value(best) - value(mode), mode.point.clone())).collect();
         let (iterations, converged) = (best.iterations, best.converged);
         Ok(Self { marginal, point, start_values, rivals, iterations, converged })
     }
+}
+
+/// The folded point of `maximum`, exactly on any boundary that it is indistinguishable from.
+fn snapped(marginal: &Marginal, maximum: &Maximum) -> DVector<f64> {
+    let (model, criterion) = (marginal.model, &marginal.criterion);
+    let mut point = criterion.folded(model, &maximum.point);
+    for index in model.scales().filter(|_| criterion.is_classical) {
+        let edge = match (criterion.maps[index].0, model.parameters[index].kind) {
+            (ScaleMap::Sinh(_), _) => 0.0,
+            (_, Kind::Angle(_)) => std::f64::consts::FRAC_PI_2.copysign(point[index]),
+            _ => continue,
+        };
+        let reach = maximum.quadratic.curvature[(index, index)].abs().max(1.0).sqrt();
+        point[index] = if (point[index] - edge).abs() * reach < 1e-3 { edge } else { point[index] };
+    }
+    point
 }

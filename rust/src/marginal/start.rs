@@ -2,113 +2,215 @@
 
 use std::sync::Arc;
 
-use nalgebra::DVector;
+use nalgebra::{DMatrix, DVector};
 
 use super::laplace::Laplace;
-use super::{Criterion, Goal, Marginal, Source};
-use crate::model::Model;
+use super::{Criterion, Exact, Goal, Marginal};
+use crate::family::Role;
+use crate::linalg::bordered::combination;
+use crate::linalg::dense::{quadratic_form, select};
+use crate::math::vector::dot;
 use crate::model::sweep::{Point, Sweeper};
 use crate::model::working::Working;
+use crate::model::{Kind, Model, Outcome, Part};
 use crate::parallel::Monitor;
 use crate::{Error, Result};
 
-/// For each start, a factor on the scales and a shift of the reference and the curves.
+/// For each start, a factor on the scales and a shift of the references and the curves.
 const STARTS: [(f64, f64); 3] = [(1.0, 0.0), (0.1, -0.3), (4.0, 0.3)];
 
-/// The logarithm of the residual SD of a Gaussian model that gives each group its own mean.
-fn log_residual_sd(model: &Model, working: &Working) -> Result<f64> {
-    let width = working.width();
-    let freedom = model.count - (model.anchor_count() + width - 1) as f64;
-    let mut schur = working.arrow.reduce(if model.grouping().is_some() { 1e28 } else { 0.0 }).schur;
-    let before = schur[(width, width)];
-    // This ridge keeps the columns that are constant within groups from explaining rounding.
-    (0..width).for_each(|k| schur[(k, k)] += 1e-18 * model.count);
-    let design = schur.view((0, 0), (width, width)).into_owned().cholesky();
-    let Some(design) = design.filter(|_| freedom > 0.0) else { return Ok(-0.5) };
-    let cross = schur.view((0, width), (width, 1));
-    let squares = before - design.solve(&cross).dot(&cross);
-    if squares <= 1e-13 * before + 1e-26 * model.count {
+/// The logarithm of the SD that goes with the residual sum of `squares` of a Gaussian model that
+/// gives each group of the first stratum its own fit.
+fn log_residual_sd(model: &Model, squares: f64) -> Result<f64> {
+    let Outcome { count, name, .. } = &model.outcomes[0];
+    let own = model.strata().range_of_stratum(0).len().max(1);
+    let freedom = count - (own + model.predictors[0].coefficients().len()) as f64;
+    if freedom > 0.0 && squares <= 1e-25 * count {
         return Err(Error::Identifiability(format!(
-            "the terms and groups fit {:?} exactly, so \"sigma\" cannot be estimated",
-            model.outcome().name
+            "the terms and groups fit {name:?} exactly, so \"sigma\" cannot be estimated"
         )));
     }
-    Ok(0.5 * (squares / freedom).ln())
+    Ok(if freedom > 0.0 { 0.5 * (squares / freedom).ln() } else { -0.5 })
 }
 
-/// DerSimonian and Laird's moment estimate of tau, kept away from zero.
-fn moment_tau(working: &Working, at: &[f64]) -> f64 {
-    let mut own = vec![0.0; working.arrow.information.len()];
-    working.residuals(at, &mut own);
-    // Capping the weights at the median's keeps a few large groups from deciding alone.
-    let (noise, multiplier) = (working.noise(at), working.log_multiplier(at).exp());
-    let (mut excess, mut total) = (0.0, 0.0);
-    for (own, information) in own.iter().zip(&working.arrow.information) {
-        let weight = (multiplier * information).min(noise.powi(-2));
-        excess += weight * (own * own - 1.0 / (multiplier * information));
-        total += weight;
+/// Puts each location at its finest groups' own intercepts, and each spread at what those leave.
+fn own_intercepts(model: &Model, guess: &mut [f64]) -> Vec<f64> {
+    let mut effects = vec![0.0; model.strata().size()];
+    for (location, outcome) in model.locations().zip(&model.outcomes) {
+        let intercepts =
+            location.effects.iter().copied().filter(|&k| model.effects[k].slope.is_none());
+        let Some(effect) =
+            location.anchored.filter(|_| !location.curves.is_empty()).or(intercepts.min())
+        else {
+            continue;
+        };
+        let (grouping, offset) = (
+            &model.groupings[model.effects[effect].grouping],
+            &model.designs[outcome.predictors.start].offset,
+        );
+        let mut own = outcome.group_intercepts(grouping, offset.as_deref());
+        // A group without trials has no estimate of its own.
+        own.iter_mut().filter(|own| !own.is_finite()).for_each(|own| *own = outcome.centre);
+        let mean = own.iter().sum::<f64>() / own.len() as f64;
+        guess[location.reference()] = mean;
+        effects[model.strata().range(effect)]
+            .iter_mut()
+            .zip(&own)
+            .for_each(|(out, own)| *out = own - mean);
+        for spread in model.predictors[outcome.predictors.clone()]
+            .iter()
+            .filter(|p| p.slot.role == Role::Spread)
+        {
+            let eta = |row: usize| {
+                own[grouping.codes[row] as usize] + offset.as_ref().map_or(0.0, |all| all[row])
+            };
+            let square = |row| {
+                outcome.weight_of(row)
+                    * (outcome.y[row] - outcome.link().invert(eta(row)).0).powi(2)
+            };
+            let variance =
+                (0..model.rows()).map(square).sum::<f64>() / (outcome.count - own.len() as f64);
+            guess[spread.reference()] = if variance > 0.0 {
+                (0.5 * variance.ln()).min(spread.centre)
+            } else {
+                spread.centre
+            };
+        }
     }
-    (excess / total).max(0.25 * noise * noise).sqrt().min(2.0)
+    effects
 }
 
 impl<'a> Marginal<'a> {
-    /// The criterion for `goal`, and a rough guess at its maximum.
+    /// The criterion for `goal` with some parameters `held`, and a rough guess at its maximum.
     pub(super) fn new(
         model: &'a Model,
-        goal: Goal,
+        (goal, held): (Goal, &[(usize, f64)]),
         monitor: &'a Monitor,
     ) -> Result<(Self, Vec<f64>)> {
-        let (prior, mut sweeper) = (goal.prior(model)?, Sweeper::new(model));
-        let mut guess = vec![0.0; model.parameters.len()];
-        let (working, source) = if model.is_conjugate(&prior) {
-            let working = Working::sufficient(&mut sweeper);
-            guess.copy_from_slice(&working.origin);
-            if let Some(&(sigma, _)) = working.rates.first() {
-                guess[sigma] = log_residual_sd(model, &working)?;
-            }
-            let pooled = Arc::new(working.arrow.pooled());
-            (working, Source::Exact(pooled))
-        } else {
-            let (weights, offset) = (model.weights.as_deref(), model.designs[0].offset.as_deref());
-            let mut anchors = model.outcome().group_intercepts(&model.starts, weights, offset);
-            // A group without trials has no estimate of its own.
-            anchors
-                .iter_mut()
-                .filter(|own| !own.is_finite())
-                .for_each(|own| *own = model.outcome().centre);
-            guess[0] = anchors.iter().sum::<f64>() / anchors.len() as f64;
-            let working =
-                Working::new(&mut sweeper, Point { parameters: &guess, anchors: &anchors }, None);
-            (working, Source::Laplace(Box::new(Laplace::new(sweeper))))
+        let prior = goal.prior(model)?;
+        let is_conjugate = model.is_conjugate(&prior);
+        let mut sweeper = Sweeper::new(model, !is_conjugate);
+        let first_guess = |kind, owner: usize| match kind {
+            Kind::Reference => model.predictors[owner].centre,
+            Kind::GroupScale(_) | Kind::SharedScale(_) | Kind::Smoothness => 0.3,
+            _ => 0.0,
         };
-        guess[model.scales()].fill(0.3);
-        if let Some(tau) = model.tau_index() {
-            guess[tau] = moment_tau(&working, &guess);
+        let mut guess: Vec<f64> =
+            model.parameters.iter().map(|p| first_guess(p.kind, p.predictor)).collect();
+        let (working, exact, rows) = if is_conjugate {
+            let (working, squares) = Working::sufficient(&mut sweeper);
+            let (mut constant, outcome) = (0.0, &model.outcomes[0]);
+            guess[..working.width()].copy_from_slice(&working.origin[..working.width()]);
+            if let Some((sigma, design)) = model.predictors.iter().zip(&model.designs).nth(1) {
+                guess[sigma.reference()] = log_residual_sd(model, squares)?;
+                constant = -design
+                    .offset
+                    .iter()
+                    .flatten()
+                    .enumerate()
+                    .map(|(row, x)| outcome.weight_of(row) * x)
+                    .sum::<f64>();
+            }
+            let pooled = working.matrix.pooled().map(Arc::new);
+            (working, Some(Exact { pooled, constant }), None)
+        } else {
+            let effects = own_intercepts(model, &mut guess);
+            let working =
+                Working::new(&mut sweeper, Point { parameters: &guess, effects: &effects }, false);
+            (working, None, Some(Box::new(Laplace::new(sweeper))))
+        };
+        let (criterion, working) =
+            (Arc::new(Criterion::new(model, goal, prior, held.to_vec())), Arc::new(working));
+        let mut marginal =
+            Self { model, criterion, working, exact, rows, reductions: Vec::new(), monitor };
+        let noises = marginal.noises(&guess);
+        for (effect, noise) in model.effects.iter().zip(&noises) {
+            guess[effect.scale] = (2.0 * noise).min(1.0);
+            Arc::make_mut(&mut marginal.criterion).reach_zero(effect.scale, noise.min(1.0));
         }
-        let criterion =
-            Arc::new(Criterion::new(model, goal, prior, working.noise(&guess).min(1.0)));
-        let working = Arc::new(working);
-        Ok((Self { model, criterion, working, source, reduced: None, monitor }, guess))
+        for _ in 0..if model.effects.is_empty() { 1 } else { 2 } {
+            monitor.check()?;
+            marginal.improve(&mut guess, &noises);
+        }
+        Ok((marginal, guess))
+    }
+
+    /// For each effect, the standard error of a typical group's own estimate.
+    pub fn noises(&self, at: &[f64]) -> Vec<f64> {
+        (0..self.model.effects.len())
+            .map(|effect| self.working.noise(self.model, effect, at))
+            .collect()
+    }
+
+    /// One round of MacKay's (1992) update on the working model: each variance becomes its modes' sum
+    /// of squares over their effective number. A conjugate model's coefficients move too.
+    fn improve(&mut self, guess: &mut [f64], noises: &[f64]) -> Option<()> {
+        let (model, width, precision) = (self.model, self.working.width(), self.precision(guess));
+        let (lambda, roots) = self.relative_lambda(guess);
+        let reduced = self.reduce(lambda)?;
+        let is_linear = |&k: &usize| {
+            let (kind, owner) = (model.parameters[k].kind, model.parameters[k].predictor);
+            model.is_guarded(owner)
+                && matches!(kind, Kind::Reference | Kind::Coefficient(Part::Additive))
+        };
+        let linear: Vec<usize> = (0..width).filter(is_linear).collect();
+        let mut at = guess.to_vec();
+        let pull = &reduced.schur * DVector::from(self.working.contrast(guess)) * roots[0].powi(2);
+        let mut slopes: Vec<f64> =
+            pull.iter().copied().take(width).chain(guess[width..].iter().map(|_| 0.0)).collect();
+        self.criterion.log_prior(guess, &mut slopes);
+        let ridged = select(&precision, &linear, &linear)
+            + DMatrix::identity(linear.len(), linear.len()) * 1e-8;
+        let step =
+            ridged.cholesky()?.solve(&DVector::from_fn(linear.len(), |k, _| slopes[linear[k]]));
+        linear.iter().zip(&step).for_each(|(&index, step)| at[index] += step);
+        if self.exact.is_some() {
+            guess.copy_from_slice(&at);
+        }
+        // With coarser groups, the first guess at sigma took in their variance too.
+        if let Some(rate) =
+            self.working.rates.first().filter(|_| self.exact.is_some() && model.groupings.len() > 1)
+        {
+            let variance = quadratic_form(&reduced.schur, &self.working.contrast(&at))
+                / model.outcomes[0].count;
+            guess[rate.parameter] = 0.5 * variance.ln();
+        }
+        let (matrix, solution) =
+            (self.matrix(), combination(&reduced.solutions, &self.working.contrast(&at)));
+        let slope = &matrix.half_log_det(&reduced).1;
+        for (index, (effect, noise)) in model.effects.iter().zip(noises).enumerate() {
+            let (own, unit) =
+                (&solution[matrix.strata.range(index)], reduced.lambda[(index, index)]);
+            let variance = unit * dot(own, own) / slope[(index, index)];
+            guess[effect.scale] = variance.sqrt().max(0.5 * noise).min(2.0);
+        }
+        Some(())
     }
 
     /// The deterministic starts about `guess`, the first of which is `guess` itself.
     pub(super) fn starts(&self, guess: &[f64]) -> [DVector<f64>; STARTS.len()] {
-        let curves = self.model.location().curves.iter().flat_map(|curve| curve.parameters.clone());
-        let noise = self.working.noise(guess);
-        let spread = noise.hypot(self.model.tau(guess)).min(1.0);
+        let (model, noises) = (self.model, self.noises(guess));
         STARTS.map(|(factor, shift)| {
             let mut start = guess.to_vec();
-            start[self.model.scales()].iter_mut().for_each(|scale| *scale *= factor);
+            start[model.scales()].iter_mut().for_each(|scale| *scale *= factor);
             // Precise groups that agree and vague ones that do not give a mode at each extreme.
-            if let Some(tau) = self.model.tau_index() {
-                start[tau] = match factor {
-                    1.0 => start[tau],
-                    ..1.0 => start[tau].min(noise),
-                    _ => start[tau].max(1.0),
+            for (effect, &noise) in model.effects.iter().zip(&noises) {
+                start[effect.scale] = match factor {
+                    1.0 => start[effect.scale],
+                    ..1.0 => start[effect.scale].min(noise),
+                    _ => start[effect.scale].max(1.0),
                 };
             }
-            start[0] += shift * spread;
-            curves.clone().for_each(|index| start[index] += shift);
+            for location in model.locations() {
+                let spread =
+                    location.anchored.map(|k| noises[k].hypot(guess[model.effects[k].scale]));
+                start[location.reference()] += shift
+                    * spread.unwrap_or(model.outcomes[location.outcome].count.powf(-0.5)).min(1.0);
+            }
+            let curves = model.predictors.iter().flat_map(|predictor| &predictor.curves);
+            curves
+                .flat_map(|curve| curve.parameters.clone())
+                .for_each(|index| start[index] += shift);
             self.criterion.point(&start)
         })
     }

@@ -2,6 +2,7 @@ use nalgebra::DVector;
 
 use super::*;
 use crate::math::random::Random;
+use crate::model::Kind;
 use crate::model::sweep::{Point, Sweeper};
 use crate::specimens::{assert_gradient, frame, models};
 use crate::{ModelOptions, family};
@@ -17,10 +18,14 @@ const GOALS: [Goal; 4] = [
 fn every_criterion_has_its_exact_gradient() {
     let (monitor, mut random) = (Monitor::default(), Random::new(1, 0));
     for (name, model) in models() {
-        let has_learned_scale = model.scales().len() > 1;
+        let has_learned_scale =
+            model.parameters.iter().any(|p| matches!(p.kind, Kind::SharedScale(_)));
         for goal in &GOALS[..if has_learned_scale { 2 } else { 4 }] {
-            let (mut marginal, guess) = Marginal::new(&model, *goal, &monitor).unwrap();
+            let (mut marginal, guess) = Marginal::new(&model, (*goal, &[]), &monitor).unwrap();
             let point = marginal.criterion.point(&guess).map(|x| x + 0.05 * random.normal());
+            marginal.recentre(&guess, 0.0).unwrap();
+            marginal.evaluate(&point, true).unwrap();
+            marginal.sharpen();
             let (_, gradient) = marginal.evaluate(&point, true).unwrap();
             assert_gradient(&name, point.as_slice(), gradient.as_slice(), |moved| {
                 marginal.evaluate(&DVector::from_column_slice(moved), true).unwrap().0
@@ -34,7 +39,7 @@ fn the_search_ends_where_the_gradient_vanishes_with_the_true_curvature_and_sensi
     let monitor = Monitor::default();
     for (name, model) in models() {
         let Search { mut marginal, point, converged, .. } =
-            Search::run(&model, GOALS[1], &monitor).unwrap();
+            Search::run(&model, (GOALS[1], &[]), &monitor).unwrap();
         let steepest = marginal.evaluate(&point, true).unwrap().1.amax();
         assert!(converged && steepest < 1e-4, "{name} {converged} {steepest}");
         let local = marginal.local(&point).unwrap();
@@ -45,7 +50,9 @@ fn the_search_ends_where_the_gradient_vanishes_with_the_true_curvature_and_sensi
                 let gradient = marginal.evaluate(&moved, true).unwrap().1;
                 (
                     gradient,
-                    DVector::from(marginal.anchors(&marginal.criterion.parameters(&moved)).0),
+                    DVector::from(
+                        marginal.conditional(&marginal.criterion.parameters(&moved)).unwrap().0,
+                    ),
                 )
             });
             let error = (below.0 - above.0) / 2e-4 - local.curvature.column(index);
@@ -60,9 +67,10 @@ fn the_search_ends_where_the_gradient_vanishes_with_the_true_curvature_and_sensi
 fn sufficient_statistics_give_what_the_rows_give() {
     let monitor = Monitor::default();
     for (name, model) in models().iter().filter(|(_, model)| model.is_conjugate(&model.prior)) {
-        let (mut exact, guess) = Marginal::new(model, GOALS[0], &monitor).unwrap();
-        let rows = Source::Laplace(Box::new(Laplace::new(Sweeper::new(model))));
-        let mut on_rows = exact.with_source(exact.working.clone(), rows);
+        let (mut exact, guess) = Marginal::new(model, (GOALS[0], &[]), &monitor).unwrap();
+        let mut on_rows = Marginal::on_statistics(model, exact.statistics(), &monitor);
+        (on_rows.exact, on_rows.rows) =
+            (None, Some(Box::new(Laplace::new(Sweeper::new(model, true)))));
         let point = exact.criterion.point(&guess).add_scalar(0.1);
         let [exact, on_rows] =
             [&mut exact, &mut on_rows].map(|side| side.evaluate(&point, true).unwrap());
@@ -73,6 +81,39 @@ fn sufficient_statistics_give_what_the_rows_give() {
     }
 }
 
+/// For Gaussian outcomes, holding the working model still while a spread or a correlation moves must
+/// give the same derivative as making a new one.
+#[test]
+fn the_determinant_follows_gaussian_weights_exactly() {
+    let monitor = Monitor::default();
+    let is_linear = |model: &Model| {
+        model
+            .predictors
+            .iter()
+            .all(|p| p.curves.is_empty() && (p.slot.role == Role::Location || p.effects.is_empty()))
+    };
+    let chosen = models()
+        .into_iter()
+        .filter(|(_, model)| Working::tilted(model).next().is_some() && is_linear(model));
+    let mut count = 0;
+    for (name, model) in chosen {
+        let Search { mut marginal, point, .. } =
+            Search::run(&model, (GOALS[3], &[]), &monitor).unwrap();
+        let point = point.add_scalar(0.05);
+        let mut afresh = |point: &DVector<f64>| {
+            marginal.recentre(&marginal.criterion.parameters(point), 0.0).unwrap();
+            marginal.sharpen();
+            marginal.evaluate(point, true).unwrap()
+        };
+        let gradient = afresh(&point).1;
+        assert_gradient(&name, point.as_slice(), gradient.as_slice(), |moved| {
+            afresh(&DVector::from_column_slice(moved)).0
+        });
+        count += 1;
+    }
+    assert_eq!(count, 2);
+}
+
 /// With hundreds of rows a group, Laplace's error is far below any term that could be left out.
 #[test]
 fn laplace_agrees_with_quadrature_across_shards() {
@@ -80,21 +121,20 @@ fn laplace_agrees_with_quadrature_across_shards() {
         ModelOptions { family: family::named("poisson").unwrap(), ..ModelOptions::default() };
     let model = Model::new("count ~ x + b(x) + (1 | g)", &frame(20_000), options).unwrap();
     let monitor = Monitor::default();
-    let Search { mut marginal, point, .. } = Search::run(&model, GOALS[2], &monitor).unwrap();
+    let Search { mut marginal, point, .. } =
+        Search::run(&model, (GOALS[2], &[]), &monitor).unwrap();
     let at = marginal.criterion.parameters(&point);
-    let (mut unused, mut scores) = (at.clone(), vec![0.0; 9]);
-    let laplace = marginal.likelihood(&at, &mut unused).unwrap();
-    let (modes, variances) = marginal.anchors(&at);
-
-    let (mut sweeper, tau) = (Sweeper::new(&model), model.tau(&at));
-    let mut joint = |anchors: &[f64]| {
-        let prior: f64 = anchors.iter().map(|theta| -0.5 * ((theta - at[0]) / tau).powi(2)).sum();
-        prior + sweeper.gradient(Point { parameters: &at, anchors }, &mut unused, &mut scores)
+    let laplace = marginal.likelihood(&at, &mut at.clone()).unwrap();
+    let (modes, factor) = marginal.conditional(&at).unwrap();
+    let (mut sweeper, tau) = (Sweeper::new(&model, false), at[model.effects[0].scale]);
+    let mut joint = |effects: &[f64]| {
+        let prior: f64 = effects.iter().map(|effect| -0.5 * (effect / tau).powi(2)).sum();
+        prior + sweeper.log_likelihood(Point { parameters: &at, effects })
     };
     let top = joint(&modes);
     let mut quadrature = top;
     for group in 0..modes.len() {
-        let (mut anchors, step) = (modes.clone(), 0.5 * variances[group].sqrt());
+        let (mut anchors, step) = (modes.clone(), 0.5 * tau / factor.pivots[group].sqrt());
         let heights = (-16..=16).map(|node| {
             anchors[group] = modes[group] + step * f64::from(node);
             (joint(&anchors) - top).exp()

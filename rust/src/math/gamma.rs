@@ -23,6 +23,9 @@ const STIRLING_SLOPE: [f64; 6] =
 /// Its second derivative is 1/x^3 times this one.
 const STIRLING_BEND: [f64; 6] =
     [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0];
+/// Its third derivative is -1/x^4 times this one.
+const STIRLING_TWIST: [f64; 6] =
+    [1.0 / 2.0, -1.0 / 6.0, 1.0 / 6.0, -3.0 / 10.0, 5.0 / 6.0, -691.0 / 210.0];
 
 /// The parts of ln Gamma(x) that the leading terms of Stirling's series at x + SHIFT leave out.
 struct Remainder {
@@ -31,40 +34,78 @@ struct Remainder {
     series: f64,
     /// The derivative of series - ln(product) - ln(x + SHIFT) / 2.
     slope: f64,
+    /// Its second derivative.
+    bend: f64,
+    /// Its third derivative.
+    twist: f64,
     inverse: f64,
 }
 
 #[inline(always)]
 fn remainder(x: f64) -> Remainder {
-    let (mut product, mut product_slope) = (x, 1.0);
-    for step in 1..SHIFT {
-        product_slope = product_slope * (x + step as f64) + product;
-        product *= x + step as f64;
-    }
-    let inverse = 1.0 / (x + SHIFT as f64);
+    // Pairing the factors from both ends makes the product z (z + 6) (z + 10) (z + 12).
+    let (z, z_slope) = (x * (x + 7.0), 2.0 * x + 7.0);
+    let product = z * (z + 6.0) * ((z + 10.0) * (z + 12.0));
+    let raised = x + SHIFT as f64;
+    let both = 1.0 / (product * raised);
+    let (inverse, reciprocal) = (both * product, both * raised);
+    // The first three derivatives of ln(product) in z.
+    let first = (((4.0 * z + 84.0) * z + 504.0) * z + 720.0) * reciprocal;
+    let second = ((12.0 * z + 168.0) * z + 504.0) * reciprocal - first * first;
+    let third = (24.0 * z + 168.0) * reciprocal - first * (3.0 * second + first * first);
     let square = inverse * inverse;
-    let series_slope = -square * polynomial(&STIRLING_SLOPE, square);
     Remainder {
         product,
         series: inverse * polynomial(&STIRLING, square),
-        slope: series_slope - product_slope / product - 0.5 * inverse,
+        slope: -square * polynomial(&STIRLING_SLOPE, square) - first * z_slope - 0.5 * inverse,
+        bend: square * (inverse * polynomial(&STIRLING_BEND, square) + 0.5)
+            - (second * z_slope * z_slope + 2.0 * first),
+        twist: -square * (square * polynomial(&STIRLING_TWIST, square) + inverse)
+            - z_slope * (third * z_slope * z_slope + 6.0 * second),
         inverse,
     }
 }
 
-/// ln(Gamma(x + count) / (Gamma(x) x^count)) and its derivative in ln x, for x in [1e-30, 1e30].
+/// A value and its derivatives in ln x, from the value and x^k times its k-th derivative in x.
+#[inline(always)]
+fn in_log([value, slope, bend, twist]: [f64; 4]) -> [f64; 4] {
+    [value, slope, slope + bend, slope + 3.0 * bend + twist]
+}
+
+/// ln(Gamma(x + count) / (Gamma(x) x^count)) and three derivatives in ln x, for x in [1e-30, 1e30].
 ///
-/// Both tend to 0 as x grows, and keep an absolute error near 1e-15 (1 + count) there, where a
+/// All tend to 0 as x grows, and keep an absolute error near 1e-15 (1 + count) there, where a
 /// difference of log-gamma functions would lose every digit. It has no branches, so it vectorises.
 #[inline(always)]
-pub(crate) fn ln_rising_excess(x: f64, count: f64) -> (f64, f64) {
+pub(crate) fn ln_rising_excess(x: f64, count: f64) -> [f64; 4] {
     let (low, high) = (remainder(x), remainder(x + count));
     let growth = ln_1p(count * low.inverse);
     let value = (x + count + (SHIFT as f64 - 0.5)) * growth - count
         + count * ln_1p(SHIFT as f64 / x)
         + (high.series - low.series)
         - ln(high.product / low.product);
-    (value, x * (growth + (high.slope - low.slope)) - count)
+    let gap = count * low.inverse * high.inverse;
+    in_log([
+        value,
+        x * (growth + (high.slope - low.slope)) - count,
+        x * x * (high.bend - low.bend - gap) + count,
+        x * x * x * (high.twist - low.twist + gap * (low.inverse + high.inverse)) - 2.0 * count,
+    ])
+}
+
+/// The value of [`stirling_error`] and three derivatives in ln x, for x in [1e-30, 1e30], with an
+/// absolute error near 1e-14. It has no branches, so it vectorises.
+#[inline(always)]
+pub(crate) fn stirling_error_in_log(x: f64) -> [f64; 4] {
+    let (rest, shift, inverse) = (remainder(x), SHIFT as f64, 1.0 / x);
+    let (growth, share) = (ln_1p(shift * inverse), x * rest.inverse);
+    let scaled = rest.product * inverse.powi(SHIFT as i32);
+    in_log([
+        rest.series + (x + (shift - 0.5)) * growth - shift - ln(scaled),
+        x * (growth + rest.slope) + 0.5,
+        x * x * rest.bend - shift * share - 0.5,
+        x * x * x * rest.twist + shift * share * (1.0 + share) + 1.0,
+    ])
 }
 
 /// ln Gamma(x) - (x - 1/2) ln x + x - ln(2 pi) / 2 and its first two derivatives, for positive x.
@@ -130,8 +171,8 @@ mod tests {
                 let slope: f64 = steps().map(|k| -k / (x + k)).sum();
                 let ours = ln_rising_excess(x, f64::from(count));
                 let tolerance = 1e-13 * (1.0 + f64::from(count) + value.abs());
-                assert!((ours.0 - value).abs() < tolerance, "{x} {count} {ours:?} {value}");
-                assert!((ours.1 - slope).abs() < tolerance, "{x} {count} {ours:?} {slope}");
+                assert!((ours[0] - value).abs() < tolerance, "{x} {count} {ours:?} {value}");
+                assert!((ours[1] - slope).abs() < tolerance, "{x} {count} {ours:?} {slope}");
             }
         }
     }

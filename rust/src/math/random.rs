@@ -1,7 +1,7 @@
 //! Seeded random streams that are the same on every platform.
 
 use rand::{RngExt, SeedableRng};
-use rand_distr::StandardNormal;
+use rand_distr::{Binomial, Gamma, Poisson, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 /// One stream of random numbers.
@@ -26,6 +26,28 @@ impl Random {
     #[inline]
     pub fn normal(&mut self) -> f64 {
         self.0.sample(StandardNormal)
+    }
+
+    /// The logarithm of a draw from the gamma distribution with this shape and mean 1. It is finite
+    /// even where a small shape makes the draw underflow, and NaN unless the shape is positive.
+    pub fn ln_gamma(&mut self, shape: f64) -> f64 {
+        // A gamma variable is one with the next shape times a uniform one to the power 1 / shape.
+        let Ok(next) = Gamma::new(shape + 1.0, 1.0 / shape) else { return f64::NAN };
+        libm::log(self.0.sample(next)) + libm::log1p(-self.uniform()) / shape
+    }
+
+    /// A draw from the Poisson distribution, or NaN if the mean is negative.
+    pub fn poisson(&mut self, mean: f64) -> f64 {
+        match Poisson::new(mean) {
+            Ok(poisson) if mean < 1e12 => self.0.sample(poisson),
+            // The mean is zero, or so large that the skewness is at most 1e-6.
+            _ => (mean + mean.sqrt() * self.normal()).round(),
+        }
+    }
+
+    /// A draw from the binomial distribution, or NaN if `probability` is not one.
+    pub fn binomial(&mut self, trials: f64, probability: f64) -> f64 {
+        Binomial::new(trials as u64, probability).map_or(f64::NAN, |law| self.0.sample(law) as f64)
     }
 
     /// Overwrites `values` with standard normal draws.

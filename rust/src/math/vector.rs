@@ -15,7 +15,8 @@ pub const BLOCK: usize = 256;
 pub struct Buffer(pub [f64; BLOCK + LANES]);
 
 impl Buffer {
-    pub(crate) const fn filled(value: f64) -> Self {
+    /// A buffer with `value` in every row.
+    pub const fn filled(value: f64) -> Self {
         Self([value; BLOCK + LANES])
     }
 }
@@ -51,6 +52,13 @@ pub(crate) fn sum(values: &[f64]) -> f64 {
         lanes = std::array::from_fn(|lane| lanes[lane] + vector[lane]);
     }
     total(lanes) + rest.iter().sum::<f64>()
+}
+
+/// The largest magnitude among `values`; NaN if there is one.
+#[apply(vectorised)]
+pub(crate) fn largest(values: &[f64]) -> f64 {
+    // Magnitudes are in the order of their bits, and a maximum of integers vectorises.
+    f64::from_bits(values.iter().fold(0, |most, value| value.abs().to_bits().max(most)))
 }
 
 /// The inner product of `values` with each of `columns`.

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use nalgebra::DMatrix;
+
 /// A value with its first three derivatives in theta.
 pub(crate) type Jet = [f64; 4];
 
@@ -13,7 +15,15 @@ pub(crate) enum Basis {
     /// `anchor`. The first is left out, which removes the constant, and so is the last where
     /// `count` is below `df`, which removes the line. The sequence of coefficients goes on in a
     /// straight line past either end, so the curve does too, and smoothly.
-    Spline { start: f64, spacing: f64, df: usize, count: usize, anchor: f64 },
+    /// With `mixing`, the functions are the combinations of the splines that its columns give.
+    Spline {
+        start: f64,
+        spacing: f64,
+        df: usize,
+        count: usize,
+        anchor: f64,
+        mixing: Option<DMatrix<f64>>,
+    },
 }
 
 /// The six B-splines that are not zero in a cell, at the fraction `u` of its width.
@@ -45,11 +55,33 @@ fn times([value, first, second, third]: Jet, t: f64) -> Jet {
     [t * value, t * first + value, t * second + 2.0 * first, t * third + 3.0 * second]
 }
 
+/// Combinations of splines 1 to `df`: the line theta if it is wanted, and then `df - 1` whose
+/// coefficients are independent under a penalty on second differences, with a total variance of 1.
+pub(super) fn penalised_mixing(df: usize, spacing: f64, with_line: bool) -> DMatrix<f64> {
+    let differences = DMatrix::from_fn(df - 1, df + 1, |i, j| match j.wrapping_sub(i) {
+        0 | 2 => 1.0,
+        1 => -2.0,
+        _ => 0.0,
+    });
+    let parts = differences.svd(false, true);
+    let (roughness, shapes) = (parts.singular_values, parts.v_t.unwrap_or_default());
+    let unit = ((df + 1) as f64).sqrt() / roughness.map(f64::recip).norm();
+    let mixing = DMatrix::from_fn(df, df, |spline, function| match df - 1 - function {
+        _ if function == 0 => (spline + 1) as f64 * spacing,
+        k => {
+            (shapes[(k, spline + 1)] - shapes[(k, 0)]) * unit
+                / roughness[k].copysign(shapes[(k, 0)])
+        }
+    });
+    mixing.remove_columns(0, usize::from(!with_line))
+}
+
 impl Basis {
     /// The number in each function's name: its power, or its place among the splines.
     pub fn numbers(&self) -> RangeInclusive<usize> {
         match self {
             Self::Powers { powers, .. } => powers.clone(),
+            Self::Spline { mixing: Some(mixing), .. } => 1..=mixing.ncols(),
             Self::Spline { count, .. } => 1..=*count,
         }
     }
@@ -79,7 +111,12 @@ impl Basis {
                     }
                 }
             }
-            Self::Spline { start, spacing, df, count, anchor } => {
+            Self::Spline { start, spacing, df, count, anchor, ref mixing } => {
+                let mut add = |spline: usize, jet: Jet| match mixing {
+                    None => add(spline, jet),
+                    Some(mixing) => (0..mixing.ncols())
+                        .for_each(|k| add(k, jet.map(|d| d * mixing[(spline, k)]))),
+                };
                 for (at, signs) in [(theta, [1.0; 4]), (anchor, [-1.0, 0.0, 0.0, 0.0])] {
                     let position = (at - start) / spacing;
                     let cell = position.floor();
@@ -121,7 +158,8 @@ impl Basis {
 mod tests {
     use super::*;
 
-    const SPLINE: Basis = Basis::Spline { start: -1.0, spacing: 0.8, df: 5, count: 5, anchor: 0.3 };
+    const SPLINE: Basis =
+        Basis::Spline { start: -1.0, spacing: 0.8, df: 5, count: 5, anchor: 0.3, mixing: None };
 
     #[test]
     fn derivatives_match_finite_differences_and_the_anchor_gives_zero() {
@@ -137,6 +175,15 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn penalised_functions_have_independent_second_differences() {
+        let mixing = penalised_mixing(7, 0.5, true).insert_row(0, 0.0);
+        let bends = mixing.rows(0, 6) - 2.0 * mixing.rows(1, 6) + mixing.rows(2, 6);
+        let products = bends.tr_mul(&bends) / bends.column(1).norm_squared();
+        let expected = DMatrix::from_fn(7, 7, |i, j| f64::from(i == j && i > 0));
+        assert!((products - expected).amax() < 1e-10);
     }
 
     #[test]

@@ -1,98 +1,55 @@
-//! From a formula and a frame to a model.
+//! From formulas and a frame to a model.
 
-use super::outcome::require;
-use super::predictor::{Predictor, Sample};
+use super::effects::Effect;
+use super::grouping::{Grouping, Layout, elimination_order};
+use super::likelihood::Likelihoods;
+use super::predictor::{Design, Predictor, Shape};
 use super::priors::JointPrior;
-use super::runs::Block;
-use super::{Grouping, Kind, Missing, Model, ModelOptions, Outcome, Parameter, Units, identify};
-use crate::error::{counted_rows, quoted};
-use crate::formula::{Expr, Formula};
-use crate::frame::{Frame, Levels};
-use crate::{Error, Note, NoteKind, Result};
+use super::recipe::Recipe;
+use super::rows::{Sample, Usable};
+use super::{Kind, Model, ModelOptions, Outcome, Parameter, Part, Units, identify, read_precision};
+use crate::family::Role;
+use crate::formula::{Formula, GroupTerm};
+use crate::frame::Frame;
+use crate::math::weighted::quantile;
+use crate::{NoteKind, Result};
 
-/// The outcome and the grouping column of a formula that can be fitted.
-fn supported(formula: &Formula) -> Result<(&Expr, Option<&str>)> {
-    let refuse = |what: &str| Err(Error::Input(format!("{what} not supported")));
-    let outcome = match formula.outcomes.as_slice() {
-        [outcome] => outcome,
-        [] => return Err(Error::Input("the formula needs an outcome, as in \"y ~ x\"".into())),
-        _ => return refuse("several outcomes are"),
-    };
-    let modulated = formula.modulated.iter().flat_map(|part| &part.terms);
-    let mut terms = formula.additive.iter().chain(&formula.multiplied).chain(modulated);
-    if let Some(term) =
-        terms.find(|term| term.columns().any(|name| Some(name) == outcome.as_column()))
-    {
-        return Err(Error::Input(format!(
-            "the outcome \"{outcome}\" is also in the term \"{term}\": remove it"
-        )));
-    }
-    match formula.groups.as_slice() {
-        [] => Ok((outcome, None)),
-        [term] if !term.slopes.is_empty() || !term.intercept => {
-            refuse(&format!("slopes that vary by {:?} are", term.factors.join(":")))
-        }
-        [term] if term.factors.len() == 1 => Ok((outcome, Some(&term.factors[0]))),
-        terms => {
-            let names: Vec<String> = terms.iter().map(|term| term.factors.join(":")).collect();
-            refuse(&format!("nested and crossed groups ({}) are", quoted(&names, 5)))
-        }
-    }
+fn is_of(term: &GroupTerm, grouping: &Grouping) -> bool {
+    term.factors.len() == grouping.factors.len()
+        && grouping.factors.iter().all(|(name, _)| term.factors.contains(name))
 }
 
-/// The rows that have every value, and a weight above zero.
-fn usable_rows(
-    (formula, options): (&Formula, &ModelOptions),
+/// The groupings of every group term, in the order of elimination, with `rows` sorted to match.
+fn learn_groupings(
+    recipes: &[Recipe],
     frame: &Frame,
-    notes: &mut Vec<Note>,
-) -> Result<Vec<u32>> {
-    let mut names = formula.columns();
-    let special = [&options.se, &options.trials, &options.offset, &options.weights];
-    names.extend(special.into_iter().filter_map(Option::as_deref));
-    let mut rows = frame.complete_rows(&names)?;
-    if frame.rows() == 0 {
-        return Err(Error::Input("the frame is empty: it has no rows".into()));
-    }
-    if rows.len() < frame.rows() {
-        let is_dropped = |row: &usize| rows.binary_search(&(*row as u32)).is_err();
-        let dropped: Vec<usize> = (0..frame.rows()).filter(is_dropped).collect();
-        names.retain(|name| {
-            let column = frame.column(name);
-            column.is_ok_and(|column| dropped.iter().any(|&row| column.is_missing(row as u32)))
-        });
-        let text = format!("missing values of {} in {}", quoted(&names, 5), counted_rows(&dropped));
-        if rows.is_empty() {
-            return Err(Error::Input(format!("no row is complete: there are {text}")));
+    rows: &mut Vec<u32>,
+) -> Result<(Vec<Grouping>, usize)> {
+    let (mut groupings, mut widths) = (Vec::<Grouping>::new(), Vec::new());
+    for term in
+        recipes.iter().flat_map(|recipe| &recipe.formulas).flat_map(|formula| &formula.groups)
+    {
+        let known = groupings.iter().position(|grouping| is_of(term, grouping));
+        if known.is_none() {
+            groupings.push(Grouping::learn((&term.factors, groupings.len()), frame, rows)?);
+            widths.push(0);
         }
-        if options.missing == Missing::Raise {
-            return Err(Error::Input(format!("there are {text}")));
-        }
-        notes.push(NoteKind::Data.note(format!("{text} are left out of the fit")));
+        widths[known.unwrap_or(groupings.len() - 1)] +=
+            usize::from(term.intercept) + term.slopes.len();
     }
-    if let Some(name) = &options.weights {
-        let weights = frame.numbers(name, &rows)?;
-        require(name, "weights cannot be negative", (&weights, &rows), |row| weights[row] >= 0.0)?;
-        let mut weights = weights.into_iter();
-        rows.retain(|_| weights.next() != Some(0.0));
-        if rows.is_empty() {
-            return Err(Error::Input(format!("every weight in {name:?} is 0")));
-        }
-    }
-    Ok(rows)
+    let (order, chain) = elimination_order(&groupings, &widths);
+    groupings.sort_by_key(|grouping| order.iter().position(|&written| written == grouping.written));
+    super::grouping::sort_rows(&mut groupings, rows);
+    Ok((groupings, chain))
 }
 
-/// Sorts `rows` by their codes, keeping their order within a group. Returns where each group starts.
-fn sort_by_group(rows: &mut Vec<u32>, codes: &[u32], groups: usize) -> Vec<usize> {
-    let mut starts = vec![0; groups + 1];
-    codes.iter().for_each(|&code| starts[code as usize + 1] += 1);
-    (0..groups).for_each(|group| starts[group + 1] += starts[group]);
-    let (mut next, mut sorted) = (starts.clone(), vec![0; rows.len()]);
-    for (&row, &code) in rows.iter().zip(codes) {
-        sorted[next[code as usize]] = row;
-        next[code as usize] += 1;
-    }
-    *rows = sorted;
-    starts
+/// The range over which a spline W has its knots: for a location with anchors, nearly all of the
+/// groups' own estimates.
+fn knot_range(own: Option<Vec<f64>>, centre: f64) -> (f64, f64) {
+    let mut own = own.unwrap_or_else(|| vec![centre - 1.0, centre + 1.0]);
+    own.retain(|estimate| estimate.is_finite());
+    let [low, high] = [0.02, 0.98].map(|share| quantile(&own, None, share));
+    if high > low { (low, high) } else { (low - 0.5, high + 0.5) }
 }
 
 impl Model {
@@ -101,74 +58,172 @@ impl Model {
     /// The columns are copied once, sorted by group and standardised, so `frame` need not outlive
     /// the model.
     pub fn new(formula: &str, frame: &Frame, options: ModelOptions) -> Result<Self> {
-        Self::from_formula(&Formula::parse(formula)?, frame, options)
+        Self::from_formulas(&[Formula::parse(formula)?], frame, options)
     }
 
-    /// [`Model::new`] for a formula that is parsed already, or built without text.
-    pub fn from_formula(formula: &Formula, frame: &Frame, options: ModelOptions) -> Result<Self> {
-        let (expr, group) = supported(formula)?;
-        if options.anchor.is_some_and(|anchor| !anchor.is_finite()) {
-            return Err(Error::Input("the anchor must be a finite number".into()));
-        }
-        let mut notes = Vec::new();
-        let mut rows = usable_rows((formula, &options), frame, &mut notes)?;
-        let (mut starts, mut levels) = (vec![0, rows.len()], None);
-        if let Some(name) = group {
-            let (learned, codes) = Levels::learn(frame, name, &rows)?;
-            starts = sort_by_group(&mut rows, &codes, learned.labels().len());
-            notes.extend(learned.lookalikes().map(|text| NoteKind::Data.note(text)));
-            levels = Some((name, learned));
-        }
-        let read = |name: &Option<String>| name.as_ref().map(|name| frame.numbers(name, &rows));
-        let weights = read(&options.weights).transpose()?;
-        let mut offset = read(&options.offset).transpose()?;
-        let sample = Sample { frame, rows: &rows, weights: weights.as_deref(), starts: &starts };
-        let (data, shift) = ((frame, rows.as_slice()), offset.as_deref_mut());
-        let outcome = Outcome::read((expr, &options), data, sample.weights, shift, &mut notes)?;
-
-        let (mut parameters, mut predictors, mut designs) = (Vec::new(), Vec::new(), Vec::new());
-        let constant = Formula::default();
-        for (index, &slot) in outcome.family.slots().iter().enumerate() {
-            let (terms, anchor) =
-                if index == 0 { (formula, options.anchor) } else { (&constant, None) };
-            let shifts = (anchor, offset.take());
-            let (predictor, design) =
-                Predictor::learn((terms, sample), (&outcome, slot), shifts, &mut parameters)?;
-            let warnings = predictor.codings().flat_map(|coding| coding.warnings());
-            notes.extend(warnings.map(|text| NoteKind::Data.note(text)));
-            predictors.push(predictor);
-            designs.push(design);
-        }
-        notes.dedup();
-        let mut groupings = Vec::new();
-        if let Some((name, levels)) = levels {
-            let (kind, units) = (Kind::GroupScale(0), Units::scaled(outcome.units.scale));
-            predictors[0].grouping = Some(groupings.len());
-            groupings.push(Grouping { name: name.into(), levels, scale: parameters.len() });
-            parameters.push(Parameter { name: "Intercept".into(), kind, predictor: 0, units });
-        }
-
+    /// [`Model::new`] for formulas that are parsed already, each with its own outcomes.
+    pub fn from_formulas(
+        formulas: &[Formula],
+        frame: &Frame,
+        options: ModelOptions,
+    ) -> Result<Self> {
+        let (recipes, mut notes) = (Recipe::all(formulas, &options)?, Vec::new());
+        let mut usable = Usable::find(&recipes, &options, frame, &mut notes)?;
+        let (groupings, chain) = learn_groupings(&recipes, frame, &mut usable.rows)?;
+        let levels = groupings.iter().flat_map(|grouping| &grouping.factors);
+        notes.extend(
+            levels
+                .filter_map(|(_, levels)| levels.lookalikes())
+                .map(|text| NoteKind::Data.note(text)),
+        );
+        let weights =
+            options.weights.as_ref().map(|name| frame.numbers(name, &usable.rows)).transpose()?;
         let mut model = Self {
-            count: weights.as_deref().map_or(rows.len() as f64, crate::math::vector::sum),
-            blocks: Block::divide(&starts),
-            prior: JointPrior::flat(parameters.len()),
-            extreme_cells: Vec::new(),
-            correlation: nalgebra::DMatrix::zeros(0, 0),
+            outcomes: Vec::new(),
+            predictors: Vec::new(),
+            designs: Vec::new(),
+            effects: Vec::new(),
+            clusters: Vec::new(),
+            parameters: Vec::new(),
+            prior: JointPrior::flat(0),
+            positions: Vec::new(),
             input_rows: frame.rows(),
-            outcomes: vec![outcome],
-            positions: rows,
-            predictors,
-            designs,
+            correlations: Vec::new(),
+            layout: Layout::default(),
+            likelihoods: Likelihoods::default(),
+            extreme_cells: Vec::new(),
             groupings,
-            parameters,
             options,
-            weights,
-            starts,
             notes,
         };
-        model.correlation = identify::check(&model)?;
+        let mut effects = Vec::new();
+        for (index, recipe) in recipes.iter().enumerate() {
+            let weights = usable.weights_of(index, weights.as_deref());
+            let sample = Sample { frame, rows: &usable.rows, weights: weights.as_deref() };
+            model.add_outcome((recipe, recipes.len() > 1), sample, &mut effects)?;
+        }
+        model.positions = usable.rows;
+        let correlated = model.add_residual_correlations();
+        model.adopt(effects);
+        model.add_smoothness();
+        model.layout = Layout::new(&model, chain)?;
+        model.likelihoods = Likelihoods::new(&model, correlated);
+        identify::check(&mut model)?;
         model.extreme_cells = identify::extreme_cells(&model);
         model.prior = JointPrior::assign(&mut model)?;
+        let mut seen = rustc_hash::FxHashSet::default();
+        model.notes.retain(|note| seen.insert(note.text.clone()));
         Ok(model)
+    }
+
+    fn add_outcome(
+        &mut self,
+        (recipe, is_one_of_several): (&Recipe, bool),
+        sample: Sample,
+        effects: &mut Vec<Effect>,
+    ) -> Result<()> {
+        let (frame, special) = (sample.frame, &recipe.special);
+        let offset =
+            special.offset.as_ref().map(|name| sample.read(|rows| frame.numbers(name, rows)));
+        let precision = special
+            .precision
+            .as_ref()
+            .map(|name| sample.read(|rows| read_precision(frame, name, rows)));
+        let (mut offset, precision) = (offset.transpose()?, precision.transpose()?);
+        let outcome = Outcome::read(
+            (recipe, self.predictors.len()),
+            sample,
+            offset.as_deref_mut(),
+            &mut self.notes,
+        )?;
+        for (&slot, formula) in recipe.family.slots().iter().zip(&recipe.formulas) {
+            let is_location = slot.role == Role::Location;
+            let start = match slot.role {
+                Role::Location => (outcome.units, outcome.centre),
+                Role::Spread => {
+                    (Units { shift: outcome.units.scale.ln(), scale: 1.0 }, outcome.spread().ln())
+                }
+                Role::Shape { start, .. } => (Units::SAME, start),
+            };
+            let qualifiers = [
+                is_one_of_several.then(|| outcome.name.clone()),
+                (!is_location).then(|| slot.name.into()),
+            ];
+            let owner = (self.outcomes.len(), slot, qualifiers.into_iter().flatten().collect());
+            let mut predictor = Predictor::new(owner, start, &mut self.parameters);
+            if let Some(anchor) = recipe.anchor.filter(|_| is_location) {
+                (predictor.anchor, predictor.has_own_anchor) =
+                    (predictor.units.to_standard(anchor), true);
+            }
+            let grouping_of = |term: &GroupTerm| {
+                self.groupings.iter().position(|g| is_of(term, g)).unwrap_or_default()
+            };
+            let anchored =
+                formula.groups.iter().find(|term| term.intercept && is_location).map(grouping_of);
+            let own = || {
+                anchored.map(|k| outcome.group_intercepts(&self.groupings[k], offset.as_deref()))
+            };
+            let mut design = predictor.learn(
+                (formula, sample),
+                || knot_range(own(), start.1),
+                &mut self.parameters,
+            )?;
+            for term in &formula.groups {
+                let owner = (self.predictors.len(), &mut predictor, &mut design);
+                Effect::learn((term, grouping_of(term)), owner, sample, effects)?;
+            }
+            design.offset = if is_location {
+                offset.take()
+            } else {
+                predictor.offset_from(precision.as_deref())
+            };
+            let warnings = predictor.codings(true).flat_map(|coding| coding.warnings());
+            self.notes.extend(warnings.map(|text| NoteKind::Data.note(text)));
+            self.predictors.push(predictor);
+            self.designs.push(design);
+        }
+        self.outcomes.push(outcome);
+        Ok(())
+    }
+
+    /// Adds a constant predictor for each pair of the outcomes whose residuals are correlated, and
+    /// returns those outcomes.
+    fn add_residual_correlations(&mut self) -> Vec<usize> {
+        let is_joint = |&k: &usize| {
+            self.outcomes[k].family.is_gaussian() && self.outcomes[k].predictors.len() == 2
+        };
+        let joint: Vec<usize> = (0..self.outcomes.len()).filter(is_joint).collect();
+        if !self.options.correlate_residuals || joint.len() < 2 {
+            return Vec::new();
+        }
+        for (row, column) in super::covariance::angle_places(joint.len()) {
+            let pair = [joint[column], joint[row]];
+            let owner = (pair[0], super::residuals::SLOT, Vec::new());
+            self.predictors.push(Predictor::new(owner, (Units::SAME, 0.0), &mut self.parameters));
+            self.designs.push(Design::default());
+            let (last, [left, right]) =
+                (self.parameters.len() - 1, pair.map(|k| &self.outcomes[k].name));
+            self.parameters[last].kind = Kind::Residual(pair);
+            self.parameters[last].label = format!("cor[residual, {left}, {right}]");
+        }
+        joint
+    }
+
+    fn add_smoothness(&mut self) {
+        for (index, predictor) in self.predictors.iter_mut().enumerate() {
+            for k in 0..predictor.smooths.len() {
+                let (name, shape) = (&predictor.smooths[k].name, predictor.smooths[k].shape);
+                let part =
+                    if let Shape::Columns { part, .. } = shape { part } else { Part::Modulated };
+                self.parameters.push(Parameter {
+                    name: name.clone(),
+                    label: predictor.label("scale", &[name]),
+                    kind: Kind::Smoothness,
+                    predictor: index,
+                    units: predictor.units_of(part),
+                });
+                predictor.smooths[k].scale = self.parameters.len() - 1;
+            }
+        }
     }
 }

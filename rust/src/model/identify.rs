@@ -2,10 +2,13 @@
 
 use nalgebra::DMatrix;
 
-use super::Model;
+use super::effects::Effect;
+use super::predictor::{Design, Predictor};
+use super::{Model, Outcome};
 use crate::error::quoted;
 use crate::family::Role;
 use crate::linalg::dense::{COLLINEAR, Equilibrated, collinear_sets};
+use crate::math::bell::FEW_GROUPS;
 use crate::math::vector::{BLOCK, Buffer, add_gram};
 use crate::math::weighted::mean_and_sd;
 use crate::{Error, Result, parallel};
@@ -32,22 +35,23 @@ fn correlation(columns: &[&[f64]], weights: Option<&[f64]>) -> DMatrix<f64> {
 
 /// The centred columns by which the curves' coefficients enter the predictor, at anchors that are
 /// spread over the bases' range with no pattern that a design could share.
-fn curve_columns(model: &Model) -> Vec<Vec<f64>> {
-    let (location, groups) = (model.location(), model.anchor_count());
-    let mut columns = Vec::new();
-    for (curve, column) in location.curves.iter().zip(&model.designs[0].varying) {
-        let (low, high) = curve.basis.span(location.anchor);
+fn curve_columns(model: &Model, predictor: &Predictor, design: &Design) -> Vec<Vec<f64>> {
+    let grouping =
+        predictor.anchored.map(|effect| &model.groupings[model.effects[effect].grouping]);
+    let (groups, mut columns) = (grouping.map_or(1, |grouping| grouping.len()), Vec::new());
+    for (curve, column) in predictor.curves.iter().zip(&design.varying) {
+        let (low, high) = curve.basis.span(predictor.anchor);
         let fraction = |group: usize| {
             let jitter = ((group + 1) as f64 * 0.618_033_988_749_895).fract();
             (group as f64 + 0.1 + 0.8 * jitter) / groups as f64
         };
         let anchors: Vec<f64> = (0..groups).map(|g| low + (high - low) * fraction(g)).collect();
         for values in curve.basis.tabulate(&anchors) {
-            let rows = model.anchor_rows().zip(values);
-            let mut product: Vec<f64> = rows
-                .flat_map(|(rows, value)| column[rows].iter().map(move |x| x * value))
-                .collect();
-            let (mean, _) = mean_and_sd(&product, model.weights.as_deref());
+            let group = |row: usize| grouping.map_or(0, |grouping| grouping.codes[row] as usize);
+            let mut product: Vec<f64> =
+                column.iter().enumerate().map(|(row, x)| x * values[group(row)]).collect();
+            let (mean, _) =
+                mean_and_sd(&product, model.outcomes[predictor.outcome].weights.as_deref());
             product.iter_mut().for_each(|value| *value -= mean);
             columns.push(product);
         }
@@ -55,93 +59,195 @@ fn curve_columns(model: &Model) -> Vec<Vec<f64>> {
     columns
 }
 
-/// Refuses a model that the data cannot identify. Otherwise returns the correlation matrix of the
-/// columns of the location's coefficients.
-pub(super) fn check(model: &Model) -> Result<DMatrix<f64>> {
-    let location = model.location();
-    let names: Vec<&str> = location.coefficients().map(|k| &*model.parameters[k].name).collect();
-    if names.len() >= model.rows() && !names.is_empty() {
+fn collide(names: &[impl AsRef<str>], cause: &str) -> Error {
+    Error::Identifiability(format!("the terms {} collide: {cause}; remove one", quoted(names, 20)))
+}
+
+/// Checks one predictor's unpenalised coefficients, and returns their columns' correlation matrix.
+fn check_coefficients(
+    model: &Model,
+    predictor: &Predictor,
+    design: &Design,
+) -> Result<DMatrix<f64>> {
+    let (outcome, first) = (&model.outcomes[predictor.outcome], predictor.coefficients().start);
+    let indices: Vec<usize> = predictor.unpenalised().collect();
+    let names: Vec<&str> = indices.iter().map(|&k| &*model.parameters[k].name).collect();
+    let rows = outcome
+        .weights
+        .as_ref()
+        .map_or(model.rows(), |all| all.iter().filter(|w| **w > 0.0).count());
+    if names.len() >= rows && !names.is_empty() {
         return Err(Error::Identifiability(format!(
-            "{} rows cannot identify the intercept and {} coefficients ({})",
-            model.rows(),
+            "{rows} rows cannot identify the intercept and {} coefficients ({})",
             names.len(),
             quoted(&names, 5)
         )));
     }
-    let curves = curve_columns(model);
-    let columns: Vec<&[f64]> =
-        model.designs[0].additive.iter().chain(&curves).map(|c| &c[..]).collect();
-    let correlation = correlation(&columns, model.weights.as_deref());
+    let curves = curve_columns(model, predictor, design);
+    let all: Vec<&Vec<f64>> = design.additive.iter().chain(&curves).collect();
+    let columns: Vec<&[f64]> = indices.iter().map(|index| &all[index - first][..]).collect();
+    let correlation = correlation(&columns, outcome.weights.as_deref());
     if let Some(set) = collinear_sets(&correlation, COLLINEAR).first() {
-        let cause = match model.grouping() {
-            _ if set.iter().all(|&k| k < columns.len() - curves.len()) => {
+        let cause = match predictor.anchored {
+            _ if set.iter().all(|&k| indices[k] - first < design.additive.len()) => {
                 "their columns are collinear"
             }
             None => "without groups there is one theta, so each gives only a slope",
             Some(_) => "they are the same function of these groups' anchors and columns",
         };
-        let set: Vec<&str> = set.iter().map(|&column| names[column]).collect();
-        return Err(Error::Identifiability(format!(
-            "the terms {} collide: {cause}; remove one",
-            quoted(&set, 20)
-        )));
+        return Err(collide(&set.iter().map(|&column| names[column]).collect::<Vec<_>>(), cause));
     }
-    let modulated = names.iter().find(|name| name.starts_with("W(") && !curves.is_empty());
-    if let (Some(name), None, None) = (modulated, model.grouping(), model.options.anchor) {
-        return Err(Error::Identifiability(format!(
-            "without groups, {name:?} collides with \"theta_ref\": the default anchor is theta_ref's \
-             own estimate, where W is 0; give `anchor`"
-        )));
+    let mut modulated = predictor
+        .coefficients()
+        .filter(|&k| model.parameters[k].kind == super::Kind::Coefficient(super::Part::Modulated));
+    if let Some(index) = modulated.next().filter(|_| predictor.anchored.is_none()) {
+        let name = &model.parameters[index].name;
+        if !predictor.has_own_anchor {
+            return Err(Error::Identifiability(format!(
+                "without groups, {name:?} collides with \"theta_ref\": the default anchor is \
+                 theta_ref's own estimate, where W is 0; give `anchor`"
+            )));
+        }
+        if modulated.any(|index| predictor.penalty(index).is_some()) {
+            return Err(Error::Identifiability(format!(
+                "without groups there is one theta, so the spline of {name:?} has nothing to vary over"
+            )));
+        }
     }
-    check_scales(model)?;
     Ok(correlation)
 }
 
-/// Tau needs variation between groups that the columns leave, and sigma needs some within them.
-fn check_scales(model: &Model) -> Result<()> {
-    let spread = model.predictors.iter().find(|predictor| predictor.slot.role == Role::Spread);
-    let (groups, additive) = (model.anchor_count(), &model.designs[0].additive);
-    let name = model.grouping().map(|grouping| &grouping.name);
-    match (name, spread) {
-        (Some(name), _) if groups == 1 => Err(Error::Identifiability(format!(
-            "{name:?} has a single group, so \"(1 | {name})\" collides with \"Intercept\""
-        ))),
-        (Some(name), Some(spread)) if model.count <= groups as f64 && model.rows() == groups => {
-            Err(Error::Identifiability(format!(
-                "every group of {name:?} has one row, so \"(1 | {name})\" collides with {:?}: give \
-                 each row's known error as `se`",
-                spread.slot.name
-            )))
-        }
-        (Some(name), _) if additive.len() + 1 >= groups => {
-            let centred = |column: &Vec<f64>| -> Vec<f64> {
-                let groups = model.anchor_rows().map(|rows| &column[rows]);
-                groups.flat_map(|group| group.iter().map(|value| value - group[0])).collect()
-            };
-            let within: Vec<Vec<f64>> = additive.iter().map(centred).collect();
-            let within: Vec<&[f64]> = within.iter().map(Vec::as_slice).collect();
-            let between = collinear_sets(&correlation(&within, None), COLLINEAR);
-            if between.len() + 1 < groups {
-                return Ok(());
-            }
-            let names = model.location().additive.coding.names();
-            let names: Vec<&String> = between.iter().flatten().map(|&k| &names[k]).collect();
-            Err(Error::Identifiability(format!(
-                "the terms {} already give each group its own mean, so they collide with \
-                 \"(1 | {name})\"",
-                quoted(&names, 10)
-            )))
-        }
-        _ => Ok(()),
+/// The groups that are left to estimate the SD of an intercept effect, once the columns that are
+/// constant within groups have had theirs. It is an error if none are.
+fn spare_groups(model: &Model, effect: &Effect) -> Result<usize> {
+    let (predictor, grouping) =
+        (&model.predictors[effect.predictor], &model.groupings[effect.grouping]);
+    let (weights, name) = (model.outcomes[predictor.outcome].weights.as_deref(), &grouping.name);
+    let additive = &model.designs[effect.predictor].additive;
+    let places: Vec<usize> = predictor
+        .unpenalised()
+        .map(|k| k - predictor.coefficients().start)
+        .filter(|&k| k < additive.len())
+        .collect();
+    if weights.is_none() && grouping.len() > places.len() + FEW_GROUPS {
+        return Ok(grouping.len());
     }
+    let mut examples = vec![None; grouping.len()];
+    for row in (0..model.rows()).filter(|&row| weights.is_none_or(|weights| weights[row] > 0.0)) {
+        examples[grouping.codes[row] as usize] = Some(row);
+    }
+    let groups = examples.iter().flatten().count();
+    if groups == 1 {
+        let term = if effect.slope.is_some() { &effect.term } else { "1" };
+        return Err(Error::Identifiability(format!(
+            "{name:?} has a single group, so \"({term} | {name})\" collides with {:?}",
+            effect.term
+        )));
+    }
+    if effect.slope.is_some() || groups > places.len() + FEW_GROUPS {
+        return Ok(groups);
+    }
+    let within = |&place: &usize| -> Vec<f64> {
+        let (column, codes) = (&additive[place], grouping.codes.iter());
+        column
+            .iter()
+            .zip(codes)
+            .map(|(x, &g)| examples[g as usize].map_or(0.0, |row| x - column[row]))
+            .collect()
+    };
+    let within: Vec<Vec<f64>> = places.iter().map(within).collect();
+    let within: Vec<&[f64]> = within.iter().map(Vec::as_slice).collect();
+    let between = collinear_sets(&correlation(&within, weights), COLLINEAR);
+    if between.len() + 1 < groups {
+        return Ok(groups - between.len() - 1);
+    }
+    let names = predictor.additive.coding.names();
+    let names: Vec<&String> = between.iter().flatten().map(|&k| &names[places[k]]).collect();
+    Err(Error::Identifiability(format!(
+        "the terms {} already give each group its own mean, so they collide with \"(1 | {name})\"",
+        quoted(&names, 10)
+    )))
 }
 
-/// Which end of its range every one of `rows` is at, if there are any rows and there is one.
-fn common_end(model: &Model, rows: impl Iterator<Item = usize>) -> Option<&'static str> {
+/// A predictor's effects must differ from each other, and leave a spread something to explain.
+fn check_effects(model: &Model, predictor: &Predictor, design: &Design) -> Result<()> {
+    let (outcome, mut effects) = (&model.outcomes[predictor.outcome], predictor.effects.clone());
+    let slots = outcome.family.slots().iter().filter(|_| predictor.slot.role == Role::Location);
+    let spread = slots.into_iter().find(|slot| slot.role == Role::Spread).map(|slot| slot.name);
+    effects.sort_unstable();
+    let effects: Vec<&Effect> = effects.into_iter().map(|effect| &model.effects[effect]).collect();
+    for (k, effect) in effects.iter().enumerate() {
+        let grouping = &model.groupings[effect.grouping];
+        let is_twin = |other: &&&Effect| {
+            let theirs = &model.groupings[other.grouping];
+            other.term == effect.term
+                && theirs.len() == grouping.len()
+                && theirs.parents(grouping).is_some()
+        };
+        if let Some(twin) = effects[..k].iter().find(is_twin) {
+            let names = [&model.groupings[twin.grouping].name, &grouping.name];
+            return Err(collide(&names, "they divide the rows into the same groups"));
+        }
+    }
+    for own in effects.chunk_by(|a, b| a.grouping == b.grouping) {
+        let (grouping, name) =
+            (&model.groupings[own[0].grouping], &model.groupings[own[0].grouping].name);
+        let unknowns = grouping.len() * own.len();
+        if let Some(spread) =
+            spread.filter(|_| outcome.count <= unknowns as f64 && model.rows() <= unknowns)
+        {
+            return Err(Error::Identifiability(match own {
+                [only] if only.slope.is_none() => format!(
+                    "every group of {name:?} has one row, so \"(1 | {name})\" collides with {spread:?}: \
+                     give each row's known error as `se`"
+                ),
+                _ => format!(
+                    "the groups of {name:?} have {unknowns} effects for {} rows, so they collide with \
+                     {spread:?}: remove a slope",
+                    model.rows()
+                ),
+            }));
+        }
+        if own.len() > 1 {
+            let ones = vec![1.0; model.rows()];
+            let column = |effect: &&Effect| {
+                &effect.slope.map_or(&ones, |(place, _)| &design.slopes[place])[..]
+            };
+            let products = correlation(
+                &own.iter().map(column).collect::<Vec<_>>(),
+                outcome.weights.as_deref(),
+            );
+            if let Some(set) = collinear_sets(&products, COLLINEAR).first() {
+                let names: Vec<&String> = set.iter().map(|&k| &own[k].term).collect();
+                return Err(collide(
+                    &names,
+                    &format!("they vary by {name:?} with collinear columns"),
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a model that the data cannot identify, and records what it measured on the way.
+pub(super) fn check(model: &mut Model) -> Result<()> {
+    let parts = || model.predictors.iter().zip(&model.designs);
+    let correlations =
+        parts().map(|(predictor, design)| check_coefficients(model, predictor, design));
+    let correlations = correlations.collect::<Result<_>>()?;
+    let spare: Vec<usize> =
+        model.effects.iter().map(|effect| spare_groups(model, effect)).collect::<Result<_>>()?;
+    parts().try_for_each(|(predictor, design)| check_effects(model, predictor, design))?;
+    model.effects.iter_mut().zip(spare).for_each(|(effect, spare)| effect.spare_groups = spare);
+    model.correlations = correlations;
+    Ok(())
+}
+
+/// Which end of its range every one of `rows` is at, if any of them count and there is one.
+fn common_end(outcome: &Outcome, rows: impl Iterator<Item = usize>) -> Option<&'static str> {
     let mut ends = None;
-    for row in rows {
-        let ([low, high], [all_low, all_high]) =
-            (model.outcome().at_ends(row), ends.unwrap_or([true; 2]));
+    for row in rows.filter(|&row| outcome.weight_of(row) > 0.0) {
+        let ([low, high], [all_low, all_high]) = (outcome.at_ends(row), ends.unwrap_or([true; 2]));
         ends = Some([low && all_low, high && all_high]);
         if ends == Some([false; 2]) {
             return None;
@@ -152,10 +258,23 @@ fn common_end(model: &Model, rows: impl Iterator<Item = usize>) -> Option<&'stat
 
 /// Describes each level of a flag or a factor in which all outcomes are zero, or all successes.
 pub(super) fn extreme_cells(model: &Model) -> Vec<String> {
-    if model.outcome().link().range().0.is_infinite() || model.outcome().is_extreme() {
-        return Vec::new();
-    }
-    let (additive, columns) = (&model.location().additive, &model.designs[0].additive);
+    let bounded =
+        model.outcomes.iter().filter(|y| y.family.range().0.is_finite() && !y.is_extreme());
+    let describe = |outcome: &Outcome| {
+        let whose = if model.outcomes.len() > 1 {
+            format!(" in {:?}", outcome.name)
+        } else {
+            String::new()
+        };
+        extreme_cells_of(model, outcome).into_iter().map(move |cell| cell + &whose)
+    };
+    bounded.flat_map(describe).collect()
+}
+
+fn extreme_cells_of(model: &Model, outcome: &Outcome) -> Vec<String> {
+    let location = outcome.predictors.start;
+    let (additive, columns) =
+        (&model.predictors[location].additive, &model.designs[location].additive);
     let names = additive.coding.names();
     let levels = |column: &[f64]| {
         let other = *column.iter().find(|&&value| value != column[0])?;
@@ -170,11 +289,11 @@ pub(super) fn extreme_cells(model: &Model) -> Vec<String> {
         };
         let is_set = |k: usize, row: usize| columns[k][row] == flags[k - term.start][1];
         for k in term.clone() {
-            let end = common_end(model, (0..model.rows()).filter(|&row| is_set(k, row)));
+            let end = common_end(outcome, (0..model.rows()).filter(|&row| is_set(k, row)));
             cells.extend(end.map(|end| format!("all {end} where {:?} is set", names[k])));
         }
         let baseline = (0..model.rows()).filter(|&row| !term.clone().any(|k| is_set(k, row)));
-        cells.extend(common_end(model, baseline).map(|end| {
+        cells.extend(common_end(outcome, baseline).map(|end| {
             format!("all {end} at the baseline of {}", quoted(&names[term.clone()], 3))
         }));
     }

@@ -1,9 +1,8 @@
 //! The intercept-only estimate of a set of rows.
 
-use std::ops::Range;
-
 use super::Outcome;
-use crate::family::{Link, Size};
+use super::grouping::Grouping;
+use crate::family::Size;
 
 /// Sums over some rows, in which a row with a known error counts by its precision.
 struct Totals {
@@ -13,27 +12,27 @@ struct Totals {
 
 impl Outcome {
     /// The constant that, added to `offset`, makes the fitted total of `rows` equal the observed
-    /// one. Where that is infinite, half a count is added. `offset` starts at the first of `rows`.
+    /// one. Where that is infinite, half a count is added. It is NaN if the rows have no weight.
     pub(crate) fn intercept(
         &self,
-        rows: Range<usize>,
-        weights: Option<&[f64]>,
+        rows: impl Iterator<Item = usize> + Clone,
         offset: Option<&[f64]>,
     ) -> f64 {
         let link = self.link();
-        let target = link.apply(self.totals(rows.clone(), weights).finite_mean(link));
-        let Some(offset) = offset else { return target };
-        let (lowest, highest) = offset
-            .iter()
-            .fold((f64::MAX, f64::MIN), |(lowest, highest), &x| (lowest.min(x), highest.max(x)));
+        let target = link.apply(self.totals(rows.clone()).finite_mean(self.family.range()));
+        let Some(offset) = offset.filter(|_| target.is_finite()) else { return target };
+        let (lowest, highest) =
+            rows.clone().fold((f64::MAX, f64::MIN), |(lowest, highest), row| {
+                (lowest.min(offset[row]), highest.max(offset[row]))
+            });
         let mut bracket = [target - highest, target - lowest];
         let mut intercept = bracket[0];
         // Newton's method on the link scale, which is exact at once for the identity and the log.
         for _ in 0..100 {
             let (mut exposure, mut mean, mut slope) = (0.0, 0.0, 0.0);
-            for (row, offset) in rows.clone().zip(offset) {
-                let weight = self.exposure(row, weights);
-                let (value, derivative) = link.invert(intercept + offset);
+            for row in rows.clone() {
+                let weight = self.exposure(row);
+                let (value, derivative) = link.invert(intercept + offset[row]);
                 exposure += weight;
                 mean += weight * value;
                 slope += weight * derivative;
@@ -52,29 +51,23 @@ impl Outcome {
         intercept
     }
 
-    /// The [`intercept`](Self::intercept) of each group, whose rows begin at `starts`.
-    pub(crate) fn group_intercepts(
-        &self,
-        starts: &[usize],
-        weights: Option<&[f64]>,
-        offset: Option<&[f64]>,
-    ) -> Vec<f64> {
-        let groups = starts.windows(2).map(|pair| pair[0]..pair[1]);
-        groups
-            .map(|rows| self.intercept(rows.clone(), weights, offset.map(|all| &all[rows])))
-            .collect()
+    /// The [`intercept`](Self::intercept) of each group of `grouping`.
+    pub(crate) fn group_intercepts(&self, grouping: &Grouping, offset: Option<&[f64]>) -> Vec<f64> {
+        let (order, starts) = grouping.members();
+        let rows = |pair: &[usize]| order[pair[0]..pair[1]].iter().map(|&row| row as usize);
+        starts.windows(2).map(|pair| self.intercept(rows(pair), offset)).collect()
     }
 
-    fn exposure(&self, row: usize, weights: Option<&[f64]>) -> f64 {
-        weights.map_or(1.0, |weights| weights[row]) * self.size_of(row)
+    fn exposure(&self, row: usize) -> f64 {
+        self.weight_of(row) * self.size_of(row)
     }
 
-    fn totals(&self, rows: Range<usize>, weights: Option<&[f64]>) -> Totals {
+    fn totals(&self, rows: impl Iterator<Item = usize>) -> Totals {
         let is_total = self.family.size() == Size::Trials;
         let mut totals = Totals { observed: 0.0, exposure: 0.0 };
         for row in rows {
-            let exposure = self.exposure(row, weights);
-            let count = if is_total { weights.map_or(1.0, |w| w[row]) } else { exposure };
+            let exposure = self.exposure(row);
+            let count = if is_total { self.weight_of(row) } else { exposure };
             totals.observed += count * self.y[row];
             totals.exposure += exposure;
         }
@@ -83,9 +76,9 @@ impl Outcome {
 }
 
 impl Totals {
-    fn finite_mean(&self, link: Link) -> f64 {
-        let (mean, (lowest, highest)) = (self.observed / self.exposure, link.range());
-        if mean > lowest && mean < highest {
+    fn finite_mean(&self, (lowest, highest): (f64, f64)) -> f64 {
+        let mean = self.observed / self.exposure;
+        if mean > lowest && mean < highest || self.exposure == 0.0 {
             mean
         } else {
             // Half a failure goes with the half success where there is a ceiling.

@@ -2,72 +2,80 @@
 //!
 //! A model is a list of outcomes, a predictor for each slot of each outcome, and the groupings that
 //! the predictors use. Its *parameters* are one vector: for each predictor its reference and then
-//! its coefficients (together the *globals*), followed by the scales. The group *anchors* theta_g
-//! are kept apart from them. All are in standard units, where columns are centred and scaled and so
-//! is an outcome with an identity link; each parameter's `Units` lead back to the user's units.
+//! its coefficients (together the *globals*), followed by the *scales*, among which are the angles
+//! that give correlations. The group *effects* u are another vector, laid out by [`Strata`]; a
+//! group's *anchor* theta_g is its predictor's reference plus its intercept effect.
 //!
-//! The first predictor, the *location*, carries the anchors. A model without groups has one
-//! anchor, with tau = 0.
+//! All are in standard units, where columns are centred and scaled and so is an outcome with an
+//! identity link. Each parameter's `Units` lead back to the user's units.
 
+mod adjoint;
 mod basis;
 mod build;
+pub(crate) mod covariance;
+pub(crate) mod effects;
+pub(crate) mod grouping;
 mod identify;
-pub(crate) mod intercept;
+mod intercept;
+mod likelihood;
 mod options;
 mod outcome;
 mod passes;
 pub(crate) mod predictor;
 pub(crate) mod priors;
+mod recipe;
+mod residuals;
+mod rows;
 mod runs;
 pub(crate) mod sweep;
 pub(crate) mod working;
+mod working_rows;
 
 use std::ops::Range;
+use std::sync::Arc;
 
-pub use options::{CoefficientPrior, Missing, ModelOptions, Priors};
-pub(crate) use outcome::{Outcome, read_trials};
+use covariance::Cluster;
+use effects::Effect;
+use grouping::{Grouping, Layout};
+use likelihood::Likelihoods;
+pub use options::{CoefficientPrior, Missing, ModelOptions, OutcomeOptions, Priors};
+pub(crate) use outcome::{Outcome, read_precision, read_trials};
+pub(crate) use passes::PullBack;
 use predictor::{Design, Predictor};
 use priors::JointPrior;
-use runs::Block;
+pub use recipe::columns_needed;
+pub(crate) use working_rows::Direction;
 
-use crate::Note;
-use crate::frame::{Label, Levels};
+use crate::family::Role;
+use crate::frame::Label;
+use crate::linalg::strata::Strata;
+use crate::{Error, Note, Result};
 
 /// A model with its data, checked and packed for fitting.
 #[derive(Debug)]
 pub struct Model {
     pub(crate) outcomes: Vec<Outcome>,
+    /// Those of each outcome's slots, and then a constant one for each residual correlation.
     pub(crate) predictors: Vec<Predictor>,
-    /// The columns of each predictor, with rows sorted by group.
+    /// The columns of each predictor, with rows sorted by the first grouping.
     pub(crate) designs: Vec<Design>,
+    /// One for each stratum.
     pub(crate) groupings: Vec<Grouping>,
+    pub(crate) effects: Vec<Effect>,
+    pub(crate) clusters: Vec<Cluster>,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) prior: JointPrior,
     pub(crate) options: ModelOptions,
-    /// Frequency weights, unless all are 1.
-    pub(crate) weights: Option<Vec<f64>>,
-    /// The sum of the weights.
-    pub(crate) count: f64,
     /// Where each row stood in the input.
     pub(crate) positions: Vec<u32>,
     pub(crate) input_rows: usize,
-    /// Where each anchor's rows begin, and then where the last one's end.
-    pub(crate) starts: Vec<usize>,
+    /// For each predictor, the correlation matrix of its unpenalised coefficients' columns.
+    pub(crate) correlations: Vec<nalgebra::DMatrix<f64>>,
+    layout: Layout,
+    likelihoods: Likelihoods,
     /// The cells of the design whose outcomes all lie at one end of their range, in words.
     extreme_cells: Vec<String>,
-    /// The correlation matrix of the columns of the location's coefficients.
-    pub(crate) correlation: nalgebra::DMatrix<f64>,
-    blocks: Vec<Block>,
     notes: Vec<Note>,
-}
-
-/// A column that divides the rows into groups.
-#[derive(Debug)]
-pub(crate) struct Grouping {
-    pub name: String,
-    pub levels: Levels,
-    /// The parameter that is the SD of its effects.
-    pub scale: usize,
 }
 
 /// The three parts of a predictor that have coefficients.
@@ -92,10 +100,16 @@ impl Part {
 pub(crate) enum Kind {
     Reference,
     Coefficient(Part),
-    /// The SD of a grouping's effects.
+    /// The SD of an effect.
     GroupScale(usize),
+    /// The angle whose sine is the partial correlation of two effects.
+    Angle([usize; 2]),
+    /// The inverse hyperbolic tangent of the partial correlation of two outcomes' residuals.
+    Residual([usize; 2]),
     /// The learned SD of a part's coefficients.
     SharedScale(Part),
+    /// The SD of a smooth's penalised coefficients.
+    Smoothness,
 }
 
 /// The user's value is `shift + scale * standard value`.
@@ -123,7 +137,10 @@ impl Units {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Parameter {
+    /// Its term, or for a reference its slot.
     pub name: String,
+    /// Its name among the draws, which no other parameter has.
+    pub label: String,
     pub kind: Kind,
     pub predictor: usize,
     pub units: Units,
@@ -135,19 +152,24 @@ impl Model {
         self.positions.len()
     }
 
-    /// The family's name.
-    pub fn family(&self) -> &'static str {
-        self.outcome().family.name()
+    /// Each outcome's name, its family's and its slots'.
+    pub fn outcomes(&self) -> impl Iterator<Item = (&str, &'static str, Vec<&'static str>)> {
+        self.outcomes.iter().map(|outcome| {
+            let slots = outcome.family.slots().iter().map(|slot| slot.name).collect();
+            (outcome.name.as_str(), outcome.family.name(), slots)
+        })
     }
 
-    /// The name and the levels of the grouping column, if there is one.
-    pub fn groups(&self) -> Option<(&str, &[Label])> {
-        self.grouping().map(|grouping| (grouping.name.as_str(), grouping.levels.labels()))
+    /// The name and the levels of each grouping, in the order of the formula.
+    pub fn groupings(&self) -> Vec<(&str, &[Label])> {
+        let mut all: Vec<&Grouping> = self.groupings.iter().collect();
+        all.sort_by_key(|grouping| grouping.written);
+        all.into_iter().map(|grouping| (grouping.name.as_str(), grouping.labels())).collect()
     }
 
-    /// The value of theta_g at which W has no effect.
-    pub fn anchor(&self) -> f64 {
-        self.location().units.to_user(self.location().anchor)
+    /// For each outcome, the value of theta_g at which its location's W has no effect.
+    pub fn anchors(&self) -> Vec<f64> {
+        self.locations().map(|location| location.units.to_user(location.anchor)).collect()
     }
 
     /// What was noticed while reading the data.
@@ -162,47 +184,36 @@ impl Model {
 
     /// Whether the two have the same terms, priors and data.
     pub fn is_same(&self, other: &Self) -> bool {
+        let anchors =
+            |model: &Self| -> Vec<f64> { model.predictors.iter().map(|p| p.anchor).collect() };
         std::ptr::eq(self, other)
-            || self.parameters == other.parameters
-                && self.anchor() == other.anchor()
-                && self.groups() == other.groups()
-                && (&self.prior, &self.starts) == (&other.prior, &other.starts)
-                && (&self.weights, &self.outcomes) == (&other.weights, &other.outcomes)
-                && self.designs == other.designs
+            || (&self.parameters, anchors(self)) == (&other.parameters, anchors(other))
+                && (&self.prior, &self.groupings) == (&other.prior, &other.groupings)
+                && (&self.outcomes, &self.designs) == (&other.outcomes, &other.designs)
     }
 
-    pub(crate) fn outcome(&self) -> &Outcome {
-        &self.outcomes[self.location().outcome]
+    pub(crate) fn strata(&self) -> &Arc<Strata> {
+        &self.layout.strata
     }
 
-    pub(crate) fn location(&self) -> &Predictor {
-        &self.predictors[0]
+    /// The first predictor of each outcome.
+    pub(crate) fn locations(&self) -> impl Iterator<Item = &Predictor> {
+        self.outcomes.iter().map(|outcome| &self.predictors[outcome.predictors.start])
     }
 
-    pub(crate) fn grouping(&self) -> Option<&Grouping> {
-        self.location().grouping.map(|grouping| &self.groupings[grouping])
-    }
-
-    /// The index of tau among the parameters.
-    pub(crate) fn tau_index(&self) -> Option<usize> {
-        self.grouping().map(|grouping| grouping.scale)
-    }
-
-    pub(crate) fn tau(&self, parameters: &[f64]) -> f64 {
-        self.tau_index().map_or(0.0, |index| parameters[index])
-    }
-
-    pub(crate) fn anchor_count(&self) -> usize {
-        self.starts.len() - 1
-    }
-
-    pub(crate) fn anchor_rows(&self) -> impl Iterator<Item = Range<usize>> {
-        self.starts.windows(2).map(|pair| pair[0]..pair[1])
-    }
-
-    /// The sum of the weights of `rows`.
-    pub(crate) fn count_of(&self, rows: Range<usize>) -> f64 {
-        self.weights.as_ref().map_or(rows.len() as f64, |weights| weights[rows].iter().sum())
+    /// The outcome called `name`, which may be left out where there is only one.
+    pub(crate) fn outcome_named(&self, name: Option<&str>) -> Result<&Outcome> {
+        let all: Vec<_> =
+            self.outcomes.iter().map(|outcome| (outcome.name.as_str(), outcome)).collect();
+        match (name, all.as_slice()) {
+            (Some(name), _) => Error::choose("outcome", name, &all),
+            (None, [(_, only)]) => Ok(only),
+            (None, _) => {
+                let names: Vec<&str> = all.iter().map(|(name, _)| *name).collect();
+                let names = crate::error::quoted(&names, 10);
+                Err(Error::Input(format!("there are several outcomes, so give `outcome`: {names}")))
+            }
+        }
     }
 
     /// The indices of the scales, which follow the globals.
@@ -217,28 +228,44 @@ impl Model {
             .partition(|&index| !matches!(self.parameters[index].kind, Kind::Coefficient(_)))
     }
 
-    /// A note on whatever the data give no finite estimate, if there is anything.
-    pub(crate) fn extreme_note(&self) -> Option<Note> {
-        let text = match self.extreme_cells.as_slice() {
-            _ if self.outcome().is_extreme() => format!(
+    /// The part of the log-likelihood, in the user's units, that no parameter enters.
+    pub(crate) fn constant(&self) -> f64 {
+        self.outcomes.iter().map(|outcome| outcome.constant).sum()
+    }
+
+    pub(crate) fn has_curves(&self) -> bool {
+        self.predictors.iter().any(|predictor| !predictor.curves.is_empty())
+    }
+
+    /// A note on each thing that the data give no finite estimate.
+    pub(crate) fn extreme_notes(&self) -> Vec<Note> {
+        let whole = self.outcomes.iter().filter(|outcome| outcome.is_extreme()).map(|outcome| {
+            format!(
                 "every value of {:?} is at the same end of its range, so theta_ref has no finite \
                  maximum and takes its prior",
-                self.outcome().name
-            ),
-            [] => return None,
-            cells => format!(
+                outcome.name
+            )
+        });
+        let cells = Some(&self.extreme_cells[..]).filter(|cells| !cells.is_empty()).map(|cells| {
+            format!(
                 "the outcomes are {}{}: the data do not bound the size of that effect",
                 cells.get(..5).unwrap_or(cells).join("; "),
                 if cells.len() > 5 { "; and so on" } else { "" }
-            ),
-        };
-        Some(crate::NoteKind::Boundary.note(text))
+            )
+        });
+        whole.chain(cells).map(|text| crate::NoteKind::Boundary.note(text)).collect()
     }
 
-    /// Whether the anchors and coefficients are exactly Gaussian given the upper level.
+    /// Whether sums of squares can stand in for the rows, and the effects and coefficients are
+    /// exactly Gaussian given the upper level.
     pub(crate) fn is_conjugate(&self, prior: &JointPrior) -> bool {
-        self.outcome().family.is_gaussian()
-            && self.location().curves.is_empty()
-            && prior.is_gaussian(self.location().coefficients())
+        let is_plain = |predictor: &Predictor| match predictor.slot.role {
+            Role::Location => {
+                predictor.curves.is_empty() && prior.is_gaussian(predictor.coefficients())
+            }
+            _ => predictor.coefficients().is_empty() && predictor.effects.is_empty(),
+        };
+        matches!(&self.outcomes[..], [only] if only.family.is_gaussian())
+            && self.predictors.iter().all(is_plain)
     }
 }

@@ -3,11 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{ModelOptions, Units};
+use super::Units;
+use super::recipe::{Recipe, Special};
+use super::rows::Sample;
 use crate::error::{counted_rows, quoted};
-use crate::family::{Family, KnownErrors, Link, Size};
+use crate::family::{Family, Link, Size};
 use crate::formula::Expr;
 use crate::frame::{Frame, Label, Levels};
+use crate::math::vector::sum;
 use crate::math::weighted::{mean_and_sd, quantile};
 use crate::{Error, Note, NoteKind, Result};
 
@@ -17,9 +20,15 @@ pub(crate) struct Outcome {
     pub family: Arc<dyn Family>,
     /// The predictors of its slots.
     pub predictors: Range<usize>,
+    pub special: Special,
+    /// As the family transforms it, in standard units.
     pub y: Vec<f64>,
     /// See [`Size`]; `None` where it is always 1.
     pub size: Option<Vec<f64>>,
+    /// Frequency weights, 0 where the outcome is missing; `None` if all are 1.
+    pub weights: Option<Vec<f64>>,
+    /// The sum of the weights.
+    pub count: f64,
     pub units: Units,
     /// The intercept-only estimate.
     pub centre: f64,
@@ -29,7 +38,8 @@ pub(crate) struct Outcome {
 
 impl PartialEq for Outcome {
     fn eq(&self, other: &Self) -> bool {
-        (self.family.name(), &self.y, &self.size) == (other.family.name(), &other.y, &other.size)
+        (self.family.name(), self.family.slots()) == (other.family.name(), other.family.slots())
+            && (&self.y, &self.size, &self.weights) == (&other.y, &other.size, &other.weights)
     }
 }
 
@@ -59,23 +69,19 @@ pub(crate) fn read_trials(frame: &Frame, name: &str, rows: &[u32]) -> Result<Vec
     Ok(trials)
 }
 
-impl ModelOptions {
-    /// The family, once it has been checked against `se` and `trials`.
-    pub(super) fn resolved_family(&self) -> Result<Arc<dyn Family>> {
-        let family = match self.se {
-            Some(_) if self.family.is_gaussian() => Arc::new(KnownErrors),
-            _ => self.family.clone(),
-        };
-        let columns = [("se", &self.se, Size::Precision), ("trials", &self.trials, Size::Trials)];
-        for (option, column, size) in columns {
-            if column.is_some() != (family.size() == size) {
-                let verb = if column.is_some() { "does not take" } else { "needs" };
-                let name = family.name();
-                return Err(Error::Input(format!("the family {name:?} {verb} `{option}`")));
-            }
-        }
-        Ok(family)
-    }
+/// The logarithms of the column `name` of precisions.
+pub(crate) fn read_precision(frame: &Frame, name: &str, rows: &[u32]) -> Result<Vec<f64>> {
+    let values = frame.numbers(name, rows)?;
+    require(name, "precisions are positive", (&values, rows), |row| values[row] > 0.0)?;
+    Ok(values.into_iter().map(f64::ln).collect())
+}
+
+/// The reciprocal squares of the column `name` of standard errors.
+fn read_errors(frame: &Frame, name: &str, rows: &[u32]) -> Result<Vec<f64>> {
+    let se = frame.numbers(name, rows)?;
+    let is_usable = |row: usize| (1e-150..1e150).contains(&se[row]);
+    require(name, "standard errors are positive and finite", (&se, rows), is_usable)?;
+    Ok(se.into_iter().map(|se| 1.0 / (se * se)).collect())
 }
 
 /// The outcome's numbers. Of two labels, the second is the success.
@@ -85,7 +91,8 @@ fn read_values(
     rows: &[u32],
     notes: &mut Vec<Note>,
 ) -> Result<Vec<f64>> {
-    let is_binary = family.size() == Size::Unit && family.slots()[0].link == Link::Logit;
+    let is_binary =
+        family.size() == Size::Unit && family.range() == (0.0, 1.0) && family.admits(1.0, 1.0);
     let labelled = expr
         .as_column()
         .filter(|name| is_binary && frame.column(name).is_ok_and(|column| !column.is_numeric()));
@@ -115,48 +122,75 @@ fn read_values(
 }
 
 impl Outcome {
-    /// Reads the outcome at `rows`, and puts it and `offset` in standard units.
+    /// Reads the outcome, whose predictors begin at `first`. Puts it and `offset` in standard units.
     pub(super) fn read(
-        (expr, options): (&Expr, &ModelOptions),
-        (frame, rows): (&Frame, &[u32]),
-        weights: Option<&[f64]>,
+        (recipe, first): (&Recipe, usize),
+        sample: Sample,
         offset: Option<&mut [f64]>,
         notes: &mut Vec<Note>,
     ) -> Result<Self> {
-        let (name, family) = (expr.to_string(), options.resolved_family()?);
-        let y = read_values((expr, family.as_ref()), frame, rows, notes)?;
-        let size = match (&options.se, &options.trials) {
-            (Some(column), _) => {
-                let se = frame.numbers(column, rows)?;
-                let is_usable = |row: usize| (1e-150..1e150).contains(&se[row]);
-                require(column, "standard errors are positive and finite", (&se, rows), is_usable)?;
-                Some(se.into_iter().map(|se| 1.0 / (se * se)).collect())
-            }
-            (_, Some(column)) => Some(read_trials(frame, column, rows)?),
-            _ => None,
+        let (Recipe { expr, family, special, .. }, Sample { frame, rows, weights }) =
+            (recipe, sample);
+        let mut outcome = Self {
+            name: expr.to_string(),
+            family: family.clone(),
+            predictors: first..first + family.slots().len(),
+            special: special.clone(),
+            y: sample.read(|rows| read_values((expr, &**family), frame, rows, notes))?,
+            size: match (&special.se, &special.trials) {
+                (Some(name), _) => Some(sample.read(|rows| read_errors(frame, name, rows))?),
+                (_, Some(name)) => Some(sample.read(|rows| read_trials(frame, name, rows))?),
+                _ => None,
+            },
+            weights: weights.map(<[f64]>::to_vec),
+            count: weights.map_or(rows.len() as f64, sum),
+            units: Units::SAME,
+            centre: 0.0,
+            constant: 0.0,
         };
-        let predictors = 0..family.slots().len();
-        let units = Units::SAME;
-        let mut outcome =
-            Self { name, family, predictors, y, size, units, centre: 0.0, constant: 0.0 };
-        let wanted =
-            format!("the family {:?} takes {}", outcome.family.name(), outcome.family.support());
-        let is_admitted = |row: usize| outcome.family.admits(outcome.y[row], outcome.size_of(row));
+        let wanted = format!("the family {:?} takes {}", family.name(), family.support());
+        let is_admitted = |row: usize| {
+            family.admits(outcome.y[row], outcome.size_of(row)) || outcome.weight_of(row) == 0.0
+        };
         require(&outcome.name, &wanted, (&outcome.y, rows), is_admitted)?;
         if (0..rows.len()).all(|row| outcome.size_of(row) == 0.0) {
             return Err(Error::Input("no row has any trials".into()));
         }
-
-        outcome.centre = outcome.intercept(0..rows.len(), weights, offset.as_deref());
-        if outcome.link() == Link::Identity {
+        if outcome.is_transformed() {
+            for row in 0..rows.len() {
+                let (value, log_jacobian) = family.transformed(outcome.y[row]);
+                outcome.y[row] = value;
+                outcome.constant += outcome.weight_of(row) * log_jacobian;
+            }
+        }
+        outcome.centre = outcome.intercept(0..rows.len(), offset.as_deref());
+        if !outcome.centre.is_finite() {
+            return Err(Error::Input(format!(
+                "the mean of {:?} is outside the range of its link",
+                outcome.name
+            )));
+        }
+        if outcome.link() == Link::Identity && family.range().0.is_infinite() {
             outcome.standardise(weights, offset)?;
         }
-        let constant = |row| outcome.family.constant(outcome.y[row], outcome.size_of(row));
-        let log_unit = outcome.units.scale.ln();
-        outcome.constant = (0..rows.len())
-            .map(|row| weights.map_or(1.0, |weights| weights[row]) * (constant(row) - log_unit))
-            .sum();
+        let constant =
+            |row| outcome.weight_of(row) * family.constant(outcome.y[row], outcome.size_of(row));
+        outcome.constant +=
+            (0..rows.len()).map(constant).sum::<f64>() - outcome.count * outcome.units.scale.ln();
         Ok(outcome)
+    }
+
+    /// Whether the family acts on a function of the outcome, as the lognormal does on its logarithm.
+    pub fn is_transformed(&self) -> bool {
+        self.family.transformed(0.5) != (0.5, 0.0)
+    }
+
+    /// Whether the mean is the location's value, times any trials, whatever the other slots are.
+    pub fn mean_is_location(&self) -> bool {
+        let eta: Vec<f64> = (0..self.predictors.len())
+            .map(|slot| if slot == 0 { self.link().apply(0.4) } else { 0.7 })
+            .collect();
+        (self.family.moments(1.0, &eta)[0] - 0.4).abs() < 1e-9
     }
 
     fn standardise(&mut self, weights: Option<&[f64]>, offset: Option<&mut [f64]>) -> Result<()> {
@@ -197,9 +231,22 @@ impl Outcome {
         self.size.as_ref().map_or(1.0, |size| size[row])
     }
 
+    pub fn weight_of(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
+    /// The SD of the outcome in standard units, which is the scale of a spread's prior.
+    pub fn spread(&self) -> f64 {
+        if self.link() == Link::Identity {
+            1.0
+        } else {
+            mean_and_sd(&self.y, self.weights.as_deref()).1
+        }
+    }
+
     /// Whether a row is at the lowest value of its range, and whether at the highest.
     pub fn at_ends(&self, row: usize) -> [bool; 2] {
-        let ((lowest, highest), size) = (self.link().range(), self.size_of(row));
+        let ((lowest, highest), size) = (self.family.range(), self.size_of(row));
         [self.y[row] <= lowest * size, self.y[row] >= highest * size]
     }
 

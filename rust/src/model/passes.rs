@@ -1,169 +1,180 @@
-//! The log-likelihood and its derivatives in the globals and the anchors.
+//! The log-likelihood and its derivatives in the globals and the effects.
 //!
-//! For a row, l', l'' and l''' are derivatives of its log density in the location's predictor, and
-//! Z, Z' and Z'' those of the predictor in the anchor: 1, 0 and 0 without b and W. A group's score
-//! is G = sum l' Z, and its curvature is A = -sum (l'' Z^2 + l' Z').
+//! For a row, l_m is the derivative of its log density in the predictor m, and z_a that of an
+//! effect's predictor in the effect: 1, a column, or for an anchor with curves Z, whose own
+//! derivatives are Z' and Z''. The effects' scores are G_a = sum l_m z_a, and their curvature is
+//! A_ab = -sum l_mn z_a z_b, less sum l_m Z' where a and b are one such anchor.
 
 use super::Model;
-use super::sweep::{Plan, Point, Sums, Sweeper, Visit};
-use crate::family::Derivatives;
-use crate::math::simd::{apply, vectorised};
-use crate::math::vector::{BLOCK, Buffer, multiply, project, sum};
+use super::sweep::{AtAnchors, Evaluated, Need, Plan, Point, Sums, Sweeper, reserve, scaled};
+use crate::math::vector::{Buffer, add_product, multiply, project, sum};
 
-/// The first three derivatives of one group's log-likelihood in its anchor: G, -A and -dA/dtheta.
-pub(crate) type AnchorDerivatives<'a> = [&'a [f64]; 3];
-
-/// Turns derivatives in the predictor into derivatives in the anchor, by the chain rule.
-#[apply(vectorised)]
-fn chain(row: &mut Derivatives, [z, z1, z2]: &[Buffer; 3]) {
-    for i in 0..BLOCK {
-        let (first, second, z) = (row.first.0[i], row.second.0[i], z.0[i]);
-        row.first.0[i] = first * z;
-        row.second.0[i] = second * z * z + first * z1.0[i];
-        row.third.0[i] = (row.third.0[i] * z * z + 3.0 * second * z1.0[i]) * z + first * z2.0[i];
-    }
+/// Turns derivatives in the rows' predictors into derivatives in the effects, the globals or both.
+///
+/// Its tallies are one for each effect if they are wanted, and then `orders` for each curve: the
+/// sums of its column times the derivatives in the predictor, in Z and in Z'.
+pub(crate) struct PullBack {
+    to_effects: bool,
+    to_globals: bool,
+    orders: usize,
+    tallies: Vec<usize>,
 }
 
-/// Makes `row.first` the derivative, in this slot's predictor, of l - h A + k G.
-#[apply(vectorised)]
-fn adjoin(row: &mut Derivatives, [z, z1, _]: &[Buffer; 3], h: &Buffer, k: &Buffer) {
-    for i in 0..BLOCK {
-        let (second, z) = (row.second.0[i], z.0[i]);
-        row.first.0[i] +=
-            h.0[i] * (row.third.0[i] * z * z + second * z1.0[i]) + k.0[i] * second * z;
+impl PullBack {
+    pub(super) fn new(model: &Model, [to_effects, to_globals]: [bool; 2], orders: usize) -> Self {
+        let effects = model.effects.iter().map(|effect| effect.grouping).filter(|_| to_effects);
+        let curves = model.predictors.iter().enumerate().flat_map(|(index, predictor)| {
+            std::iter::repeat_n(model.anchor_index(index), orders * predictor.curves.len())
+        });
+        Self { to_effects, to_globals, orders, tallies: effects.chain(curves).collect() }
     }
-}
 
-/// Replaces h and k by the derivatives of l - h A + k G in Z and in Z'.
-#[apply(vectorised)]
-fn adjoin_slopes(first: &Buffer, second: &Buffer, z: &Buffer, h: &mut Buffer, k: &mut Buffer) {
-    for i in 0..BLOCK {
-        (h.0[i], k.0[i]) =
-            (2.0 * h.0[i] * second.0[i] * z.0[i] + k.0[i] * first.0[i], h.0[i] * first.0[i]);
+    /// For [`Sweeper::gradient`].
+    pub fn of_gradient(model: &Model) -> Self {
+        Self::new(model, [true; 2], 1)
     }
-}
 
-/// Sums row derivatives over the columns. Those in the predictors are in `first`; where `orders` is
-/// 3, those in Z and Z' are in the first two spare buffers.
-fn sum_over_columns(model: &Model, visit: Visit, orders: usize) {
-    let Visit { block, scratch, sums, first_group } = visit;
-    let parts = model.predictors.iter().zip(&model.designs).zip(&scratch.derivatives);
-    for (index, ((predictor, design), row)) in parts.enumerate() {
-        let values = &row.first[..block.rows.len()];
-        let totals = &mut sums.totals[predictor.additive_parameters()];
-        project(values, &design.additive, block.rows.start, totals);
-        if index > 0 {
-            sums.totals[predictor.reference()] += sum(values);
+    pub(super) fn plan(&self, model: &Model, need: Need) -> Plan<'_> {
+        Plan {
+            need,
+            totals: if self.to_globals { model.scales().start } else { 0 },
+            tallies: &self.tallies,
         }
     }
-    let [in_z, in_z1, product, ..] = scratch.spare.as_mut_slice() else { return };
-    let sources = [&scratch.derivatives[0].first, in_z, in_z1];
-    let mut by_group = sums.by_group[1..].iter_mut();
-    for column in &model.designs[0].varying {
-        for (source, sums) in sources[..orders].iter().zip(&mut by_group) {
-            multiply(product, &column[block.rows.clone()], source);
-            block.collect(product, &mut sums[first_group..]);
+
+    fn first_curve_tally(&self, model: &Model) -> usize {
+        if self.to_effects { model.effects.len() } else { 0 }
+    }
+
+    /// Sums one block. `source(m, order)` is the derivative in the predictor m, in its Z or its Z'.
+    pub(super) fn sum<'a>(
+        &self,
+        rows: Evaluated,
+        source: impl Fn(usize, usize) -> &'a Buffer,
+        (product, sums): (&mut Buffer, &mut Sums),
+    ) {
+        let (model, range) = (rows.model, rows.block.rows.clone());
+        let mut tally = self.first_curve_tally(model);
+        for (index, (predictor, design)) in model.predictors.iter().zip(&model.designs).enumerate()
+        {
+            let values = source(index, 0);
+            if self.to_globals {
+                project(
+                    &values[..range.len()],
+                    &design.additive,
+                    range.start,
+                    &mut sums.totals[predictor.additive_parameters()],
+                );
+                sums.totals[predictor.reference()] += sum(&values[..range.len()]);
+            }
+            for &effect in predictor.effects.iter().filter(|_| self.to_effects) {
+                sums.collect(rows, effect, scaled(values, rows.column(effect), product));
+            }
+            for (column, order) in
+                design.varying.iter().flat_map(|column| (0..self.orders).map(move |k| (column, k)))
+            {
+                multiply(product, &column[range.clone()], source(index, order));
+                sums.collect(rows, tally, product);
+                tally += 1;
+            }
         }
     }
-}
 
-/// Fills the globals' entries of `gradient` from [`sum_over_columns`]' sums, and adds the curves'
-/// share of the anchors' scores.
-fn finish(
-    (model, point): (&Model, Point),
-    (sums, orders): (&Sums, usize),
-    gradient: &mut [f64],
-    mut scores: Option<&mut [f64]>,
-) {
-    gradient[..sums.totals.len()].copy_from_slice(&sums.totals);
-    for (curve, sums) in model.location().curves.iter().zip(sums.by_group[1..].chunks(orders)) {
-        for (group, &theta) in point.anchors.iter().enumerate() {
-            curve.basis.visit(theta, |k, jet| {
-                let index = curve.parameters.start + k;
-                gradient[index] +=
-                    sums.iter().zip(jet).map(|(sums, d)| sums[group] * d).sum::<f64>();
-                if let Some(scores) = &mut scores {
-                    scores[group] += sums[0][group] * point.parameters[index] * jet[1];
+    /// Overwrites the globals' entries of `gradient`, and `scores`, as far as they are wanted.
+    pub(super) fn finish(
+        &self,
+        (model, parameters): (&Model, &[f64]),
+        (sums, tables): (&Sums, &[AtAnchors]),
+        gradient: &mut [f64],
+        scores: &mut [f64],
+    ) {
+        gradient[..sums.totals.len()].copy_from_slice(&sums.totals);
+        scores.copy_from_slice(&sums.cells[..scores.len()]);
+        let mut tally = self.first_curve_tally(model);
+        for (predictor, table) in model.predictors.iter().zip(tables) {
+            let anchored = predictor
+                .anchored
+                .filter(|_| self.to_effects)
+                .map(|effect| model.strata().range(effect).start);
+            for curve in &predictor.curves {
+                let by_order: [&[f64]; 3] =
+                    std::array::from_fn(|order| sums.tally(tally + order.min(self.orders - 1)));
+                for (group, &theta) in table.anchors.iter().enumerate() {
+                    let along = |jet: &[f64]| {
+                        by_order[..self.orders]
+                            .iter()
+                            .zip(jet)
+                            .map(|(sums, d)| sums[group] * d)
+                            .sum::<f64>()
+                    };
+                    let mut by_anchor = 0.0;
+                    curve.basis.visit(theta, |k, jet| {
+                        by_anchor += parameters[curve.parameters.start + k] * along(&jet[1..]);
+                        if self.to_globals {
+                            gradient[curve.parameters.start + k] += along(&jet);
+                        }
+                    });
+                    if self.to_globals {
+                        gradient[predictor.reference()] += by_anchor;
+                    }
+                    anchored.iter().for_each(|first| scores[first + group] += by_anchor);
                 }
-            });
+                tally += self.orders;
+            }
         }
     }
 }
 
 impl Sweeper<'_> {
-    fn gradient_plan(&self, orders: usize) -> Plan {
-        let by_group = 1 + orders * self.model.location().curves.len();
-        Plan { curved: orders > 1, totals: self.model.scales().start, by_group }
-    }
-
     pub fn log_likelihood(&mut self, point: Point) -> f64 {
-        self.run(point, Plan { curved: false, totals: 0, by_group: 0 }, |_| {}).value
+        self.run(point, Plan { need: Need::First, totals: 0, tallies: &[] }, |_, _, _| {}).0.value
     }
 
-    /// The log-likelihood. Overwrites the globals' entries of `gradient`, and `scores` with each G.
-    /// The location's reference gets 0, since it acts only through the anchors.
-    pub fn gradient(&mut self, point: Point, gradient: &mut [f64], scores: &mut [f64]) -> f64 {
+    /// The log-likelihood. Overwrites the globals' entries of `gradient`, and `scores` with G.
+    pub fn gradient(
+        &mut self,
+        pull: &PullBack,
+        point: Point,
+        gradient: &mut [f64],
+        scores: &mut [f64],
+    ) -> f64 {
         let model = self.model;
-        let sums = self.run(point, self.gradient_plan(1), |visit| {
-            let scores = &mut visit.sums.by_group[0][visit.first_group..];
-            visit.block.collect(&visit.scratch.derivatives[0].first, scores);
-            sum_over_columns(model, visit, 1);
+        let (sums, tables) = self.run(point, pull.plan(model, Need::First), |rows, spare, sums| {
+            pull.sum(rows, |predictor, _| rows.first(predictor), (&mut spare[0], sums));
         });
-        scores.copy_from_slice(&sums.by_group[0]);
-        finish((model, point), (sums, 1), gradient, Some(scores));
+        pull.finish((model, point.parameters), (sums, tables), gradient, scores);
         sums.value
     }
 
-    /// The log-likelihood, and each group's derivatives in its anchor.
-    pub fn anchor_derivatives(&mut self, point: Point) -> (f64, AnchorDerivatives<'_>) {
-        let is_modulated = !self.model.location().curves.is_empty();
-        let sums = self.run(point, Plan { curved: true, totals: 0, by_group: 3 }, |visit| {
-            let row = &mut visit.scratch.derivatives[0];
-            if is_modulated {
-                chain(row, &visit.scratch.slopes);
-            }
-            for (values, sums) in
-                [&row.first, &row.second, &row.third].iter().zip(&mut visit.sums.by_group)
-            {
-                visit.block.collect(values, &mut sums[visit.first_group..]);
+    /// The log-likelihood, G, and the values of A.
+    pub fn effect_derivatives(&mut self, point: Point) -> (f64, Vec<f64>, Vec<f64>) {
+        let (model, count) = (self.model, self.model.effects.len());
+        let cells = (0..count).map(|a| [a, a]).chain(model.effect_pairs());
+        let tallies: Vec<usize> = cells.map(|pair| model.index_of(pair)).collect();
+        let plan = Plan { need: Need::Curved, totals: 0, tallies: &tallies };
+        let (sums, _) = self.run(point, plan, |rows, spare, sums| {
+            reserve(spare, 2);
+            let [once, twice, ..] = spare.as_mut_slice() else { return };
+            for (tally, [a, b]) in (count..).zip(model.effect_pairs()) {
+                let [m, n] = [a, b].map(|effect| model.effects[effect].predictor);
+                if a == b {
+                    sums.collect(rows, a, scaled(rows.first(m), rows.z(a), once));
+                }
+                if let Some([z, bend, _]) = rows.bends(a).filter(|_| a == b) {
+                    multiply(once, z, rows.second(m, m));
+                    multiply(twice, z, once);
+                    add_product(twice, 1.0, bend, rows.first(m));
+                    sums.collect(rows, tally, twice);
+                } else if model.likelihoods.partners(m).contains(&n) {
+                    sums.collect(
+                        rows,
+                        tally,
+                        scaled(scaled(rows.second(m, n), rows.z(a), once), rows.z(b), twice),
+                    );
+                }
             }
         });
-        (sums.value, std::array::from_fn(|order| sums.by_group[order].as_slice()))
-    }
-
-    /// Overwrites the globals' entries of `gradient` with the derivatives, at fixed anchors, of the
-    /// log-likelihood plus the sum over groups of k G - h A.
-    pub fn adjoint_gradient(
-        &mut self,
-        point: Point,
-        (h, k): (&[f64], &[f64]),
-        gradient: &mut [f64],
-    ) {
-        let model = self.model;
-        let sums = self.run(point, self.gradient_plan(3), |visit| {
-            let scratch = &mut *visit.scratch;
-            let [row_h, row_k, first, ..] = scratch.spare.as_mut_slice() else { return };
-            visit.block.spread(h, row_h);
-            visit.block.spread(k, row_k);
-            let is_modulated = !model.location().curves.is_empty();
-            if is_modulated {
-                first.clone_from(&scratch.derivatives[0].first);
-            }
-            scratch
-                .derivatives
-                .iter_mut()
-                .for_each(|row| adjoin(row, &scratch.slopes, row_h, row_k));
-            if is_modulated {
-                adjoin_slopes(
-                    first,
-                    &scratch.derivatives[0].second,
-                    &scratch.slopes[0],
-                    row_h,
-                    row_k,
-                );
-            }
-            sum_over_columns(model, visit, 3);
-        });
-        finish((model, point), (sums, 3), gradient, None);
+        let (scores, bends) = sums.cells.split_at(model.strata().size());
+        (sums.value, scores.to_vec(), bends.iter().map(|bend| -bend).collect())
     }
 }

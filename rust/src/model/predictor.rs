@@ -1,42 +1,65 @@
 //! One slot's predictor: its terms, its columns, and its value for a row.
 //!
 //! ```text
-//! eta = theta + additive columns . a + sum over curves of column * curve(theta) + offset
+//! eta = reference + effects + additive columns . a + sum over curves of column * curve(theta) + offset
 //! ```
 //!
-//! Each column of b or W has a *curve*: a sum of basis functions of theta, with coefficients.
+//! Each column of b or W has a *curve*: a sum of basis functions of the anchor theta, with
+//! coefficients. Without an intercept effect, theta is the reference.
 
 use std::ops::Range;
 
-use super::basis::Basis;
-use super::{Kind, Outcome, Parameter, Part, Units};
-use crate::family::{Role, Slot};
+use super::basis::{Basis, penalised_mixing};
+use super::rows::Sample;
+use super::{Kind, Parameter, Part, Units};
+use crate::family::Slot;
 use crate::formula::{self, Coding, Formula, Term};
 use crate::frame::Frame;
-use crate::math::weighted::{mean_and_sd, quantile};
+use crate::math::weighted::mean_and_sd;
 use crate::{Error, Result, parallel};
 
 #[derive(Debug)]
 pub(crate) struct Predictor {
     pub outcome: usize,
     pub slot: Slot,
+    /// What its names among the draws begin with: its outcome if there are several, and its slot
+    /// unless that is the location.
+    pub qualifiers: Vec<String>,
     pub units: Units,
+    /// The intercept-only estimate, or a stand-in for it.
+    pub centre: f64,
     pub anchor: f64,
+    /// Whether the user chose the anchor.
+    pub has_own_anchor: bool,
     /// Its reference, its additive coefficients and then those of its curves.
     pub parameters: Range<usize>,
-    /// The grouping whose anchors stand in for the reference.
-    pub grouping: Option<usize>,
+    pub effects: Vec<usize>,
+    /// The first intercept effect, which the curves act on.
+    pub anchored: Option<usize>,
     pub additive: Columns,
     /// The columns of b and of each W, which `curves` follow in order.
     pub varying: Vec<Columns>,
+    /// The columns of each group term.
+    pub slopes: Vec<Columns>,
     pub curves: Vec<Curve>,
+    pub smooths: Vec<Smooth>,
 }
 
-/// How some terms become centred, scaled columns.
-#[derive(Debug)]
+/// How some terms become columns in standard units.
+#[derive(Debug, Default)]
 pub(crate) struct Columns {
     pub coding: Coding,
     pub units: Vec<Units>,
+}
+
+/// What stands beside some columns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Centring {
+    /// An intercept that takes up their means.
+    Centred,
+    /// An intercept that is independent of their coefficients, so that their origin matters.
+    Uncentred,
+    WithoutIntercept,
 }
 
 #[derive(Debug)]
@@ -48,23 +71,33 @@ pub(crate) struct Curve {
     pub partner: Option<usize>,
 }
 
+/// A penalised spline: coefficients that are normal about 0 with a scale of their own.
+#[derive(Debug)]
+pub(crate) struct Smooth {
+    pub name: String,
+    pub parameters: Range<usize>,
+    /// The last of those.
+    pub penalised: Range<usize>,
+    pub scale: usize,
+    pub shape: Shape,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Shape {
+    /// The smooth numbered `index` in the coding of a or of b, whose coefficients begin at `first`.
+    Columns { part: Part, index: usize, first: usize },
+    /// This curve of W, whose column has the SD `unit`.
+    Curve { curve: usize, unit: f64 },
+}
+
 /// A predictor's columns for some rows, in standard units.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Design {
     pub additive: Vec<Vec<f64>>,
     /// One for each curve.
     pub varying: Vec<Vec<f64>>,
+    pub slopes: Vec<Vec<f64>>,
     pub offset: Option<Vec<f64>>,
-}
-
-/// The rows that a model is fitted to.
-#[derive(Clone, Copy)]
-pub(super) struct Sample<'a> {
-    pub frame: &'a Frame<'a>,
-    pub rows: &'a [u32],
-    pub weights: Option<&'a [f64]>,
-    /// Where each group's rows begin, and then where the last one's end.
-    pub starts: &'a [usize],
 }
 
 fn standardise(column: &mut [f64], units: Units) {
@@ -73,25 +106,36 @@ fn standardise(column: &mut [f64], units: Units) {
 }
 
 impl Columns {
-    fn learn(terms: &[Term], sample: Sample) -> Result<(Self, Vec<Vec<f64>>)> {
-        let (coding, mut columns) =
-            Coding::learn(terms, sample.frame, sample.rows, sample.weights)?;
-        let units = parallel::map(&mut columns, |column| {
-            let (shift, scale) = mean_and_sd(column, sample.weights);
-            standardise(column, Units { shift, scale });
-            Units { shift, scale }
-        });
-        for (name, units) in coding.names().iter().zip(&units) {
-            if !units.scale.is_finite() {
+    pub(super) fn learn(
+        terms: &[Term],
+        sample: Sample,
+        centring: Centring,
+    ) -> Result<(Self, Vec<Vec<f64>>)> {
+        let learn = if centring == Centring::WithoutIntercept {
+            Coding::learn_without_intercept
+        } else {
+            Coding::learn
+        };
+        let (coding, mut columns) = learn(terms, sample.frame, sample.rows, sample.weights)?;
+        let units = parallel::map(columns.iter_mut().enumerate(), |(index, column)| {
+            let ((mean, sd), name) = (mean_and_sd(column, sample.weights), &coding.names()[index]);
+            // A smooth's columns have the sizes that make their coefficients exchangeable.
+            let is_penalised =
+                coding.smooths().iter().any(|smooth| smooth.penalised.contains(&index));
+            if !sd.is_finite() {
                 return Err(Error::Input(format!("{name:?} is too large to square: rescale it")));
             }
-            if units.scale <= 4.0 * f64::EPSILON * units.shift.abs() {
+            if sd <= 4.0 * f64::EPSILON * mean.abs() && !is_penalised {
                 return Err(Error::Identifiability(format!(
                     "{name:?} is constant, so it collides with \"Intercept\": remove it"
                 )));
             }
-        }
-        Ok((Self { coding, units }, columns))
+            let shift = if centring == Centring::Centred { mean } else { 0.0 };
+            let units = Units { shift, scale: if is_penalised { 1.0 } else { sd } };
+            standardise(column, units);
+            Ok(units)
+        });
+        Ok((Self { units: units.into_iter().collect::<Result<_>>()?, coding }, columns))
     }
 
     fn apply(&self, frame: &Frame, rows: &[u32]) -> Result<Vec<Vec<f64>>> {
@@ -101,76 +145,104 @@ impl Columns {
     }
 }
 
-/// The range over which a spline W has its knots: nearly all of the groups' own estimates.
-fn knot_range(outcome: &Outcome, sample: Sample, offset: Option<&[f64]>) -> (f64, f64) {
-    let estimates = outcome.group_intercepts(sample.starts, sample.weights, offset);
-    let [low, high] = [0.02, 0.98].map(|share| quantile(&estimates, None, share));
-    if high > low { (low, high) } else { (low - 0.5, high + 0.5) }
-}
-
 impl Predictor {
-    /// Builds the predictor of `slot` from the terms of `formula`, and appends its parameters.
-    pub(super) fn learn(
-        (formula, sample): (&Formula, Sample),
-        (outcome, slot): (&Outcome, Slot),
-        (anchor, offset): (Option<f64>, Option<Vec<f64>>),
+    /// A constant predictor. Its reference is appended to `parameters`.
+    pub(super) fn new(
+        (outcome, slot, qualifiers): (usize, Slot, Vec<String>),
+        (units, centre): (Units, f64),
         parameters: &mut Vec<Parameter>,
-    ) -> Result<(Self, Design)> {
-        let units = match slot.role {
-            Role::Location => outcome.units,
-            Role::Spread => Units { shift: outcome.units.scale.ln(), scale: 1.0 },
-            Role::Shape { .. } => Units::SAME,
-        };
-        let (additive, columns) = Columns::learn(&formula.additive, sample)?;
-        let mut design = Design { additive: columns, varying: Vec::new(), offset };
-        let mut predictor = Self {
-            outcome: 0,
+    ) -> Self {
+        let predictor = Self {
+            outcome,
             slot,
+            qualifiers,
             units,
-            anchor: anchor.map_or(outcome.centre, |anchor| units.to_standard(anchor)),
-            parameters: parameters.len()..parameters.len(),
-            grouping: None,
-            additive,
+            centre,
+            anchor: centre,
+            has_own_anchor: false,
+            parameters: parameters.len()..parameters.len() + 1,
+            effects: Vec::new(),
+            anchored: None,
+            additive: Columns::default(),
             varying: Vec::new(),
+            slopes: Vec::new(),
             curves: Vec::new(),
+            smooths: Vec::new(),
         };
-        predictor.append(parameters, slot.name.into(), Kind::Reference, units);
-        for index in 0..design.additive.len() {
-            let name = predictor.additive.coding.names()[index].clone();
-            let slope = Units::scaled(units.scale / predictor.additive.units[index].scale);
-            predictor.append(parameters, name, Kind::Coefficient(Part::Additive), slope);
+        parameters.push(Parameter {
+            name: slot.name.into(),
+            label: predictor.label("theta_ref", &[]),
+            kind: Kind::Reference,
+            predictor: parameters.last().map_or(0, |last| last.predictor + 1),
+            units,
+        });
+        predictor
+    }
+
+    /// The name among the draws of something of this predictor's, such as `coef[sigma, x]`.
+    pub fn label(&self, kind: &str, inner: &[&str]) -> String {
+        let all: Vec<&str> =
+            self.qualifiers.iter().map(String::as_str).chain(inner.iter().copied()).collect();
+        if all.is_empty() { kind.into() } else { format!("{kind}[{}]", all.join(", ")) }
+    }
+
+    /// Adds a, b and W from `formula`. `knots` gives the range of theta for a spline W.
+    pub(super) fn learn(
+        &mut self,
+        (formula, sample): (&Formula, Sample),
+        knots: impl Fn() -> (f64, f64),
+        parameters: &mut Vec<Parameter>,
+    ) -> Result<Design> {
+        let (additive, columns) = Columns::learn(&formula.additive, sample, Centring::Centred)?;
+        let mut design = Design { additive: columns, ..Design::default() };
+        self.add_smooths(&additive.coding, Part::Additive);
+        for (name, units) in additive.coding.names().iter().zip(&additive.units) {
+            self.append(parameters, name.clone(), Part::Additive, self.units.scale / units.scale);
         }
+        self.additive = additive;
 
         let multiplied = Some((&formula.multiplied, None)).filter(|(terms, _)| !terms.is_empty());
         let modulated = formula.modulated.iter().map(|part| (&part.terms, Some(part.basis)));
         for (terms, basis) in multiplied.into_iter().chain(modulated) {
-            let (columns, values) = Columns::learn(terms, sample)?;
-            let knots = || knot_range(outcome, sample, design.offset.as_deref());
+            let (columns, values) = Columns::learn(terms, sample, Centring::Centred)?;
+            self.add_smooths(&columns.coding, Part::Multiplied);
             for (name, units) in columns.coding.names().iter().zip(&columns.units) {
                 match basis {
-                    None => predictor.add_multiplied(name, units.scale, parameters),
+                    None => self.add_multiplied(name, units.scale, parameters),
                     Some(basis) => {
-                        predictor.add_modulated(
-                            (name, units.scale),
-                            (basis, &knots),
-                            parameters,
-                        )?;
+                        self.add_modulated((name, units.scale), (basis, &knots), parameters)?
                     }
                 }
             }
-            predictor.varying.push(columns);
+            self.varying.push(columns);
             design.varying.extend(values);
         }
-        Ok((predictor, design))
+        Ok(design)
     }
 
-    fn append(&mut self, parameters: &mut Vec<Parameter>, name: String, kind: Kind, units: Units) {
-        let predictor = match (kind, parameters.last()) {
-            (_, None) => 0,
-            (kind, Some(last)) => last.predictor + usize::from(kind == Kind::Reference),
-        };
-        parameters.push(Parameter { name, kind, predictor, units });
+    fn append(&mut self, parameters: &mut Vec<Parameter>, name: String, part: Part, unit: f64) {
+        let (label, predictor) =
+            (self.label("coef", &[&name]), parameters[self.reference()].predictor);
+        let (kind, units) = (Kind::Coefficient(part), Units::scaled(unit));
+        parameters.push(Parameter { name, label, kind, predictor, units });
         self.parameters.end = parameters.len();
+    }
+
+    /// Adds the smooths of `coding`, whose coefficients come next.
+    fn add_smooths(&mut self, coding: &Coding, part: Part) {
+        let first = self.parameters.end;
+        let moved = |columns: &Range<usize>| first + columns.start..first + columns.end;
+        self.smooths.extend(coding.smooths().iter().enumerate().map(|(index, smooth)| Smooth {
+            name: if part == Part::Additive {
+                smooth.name.clone()
+            } else {
+                format!("b({})", smooth.name)
+            },
+            parameters: moved(&smooth.columns),
+            penalised: moved(&smooth.penalised),
+            scale: 0,
+            shape: Shape::Columns { part, index, first },
+        }));
     }
 
     fn add_multiplied(&mut self, name: &str, sd: f64, parameters: &mut Vec<Parameter>) {
@@ -182,8 +254,7 @@ impl Predictor {
             parameters: parameters.len()..parameters.len() + 1,
             partner: twin.map(|twin| self.parameters.start + 1 + twin),
         });
-        let kind = Kind::Coefficient(Part::Multiplied);
-        self.append(parameters, format!("b({name})"), kind, Units::scaled(1.0 / sd));
+        self.append(parameters, format!("b({name})"), Part::Multiplied, 1.0 / sd);
     }
 
     fn add_modulated(
@@ -194,15 +265,28 @@ impl Predictor {
     ) -> Result<()> {
         let twin = format!("b({name})");
         let linear_is_taken = parameters[self.parameters.clone()].iter().any(|p| p.name == twin);
-        let (anchor, dropped) = (self.anchor, usize::from(linear_is_taken));
+        let (anchor, dropped, first) =
+            (self.anchor, usize::from(linear_is_taken), parameters.len());
+        let spline = |df: usize, count: usize, is_penalised: bool| {
+            let (start, end) = knots();
+            let spacing = (end - start) / (df - 2) as f64;
+            let mixing = is_penalised.then(|| penalised_mixing(df, spacing, !linear_is_taken));
+            Basis::Spline { start, spacing, df, count, anchor, mixing }
+        };
         let basis = match basis {
             formula::Basis::Polynomial { degree } => {
                 Basis::Powers { origin: anchor, powers: 1 + dropped..=degree }
             }
-            formula::Basis::Spline { df } => {
-                let (start, end) = knots();
-                let spacing = (end - start) / (df - 2) as f64;
-                Basis::Spline { start, spacing, df, count: df - dropped, anchor }
+            formula::Basis::Spline { df } => spline(df, df - dropped, false),
+            formula::Basis::Penalised { df } => {
+                self.smooths.push(Smooth {
+                    name: format!("W({name})"),
+                    parameters: first..first + df - dropped,
+                    penalised: first + 1 - dropped..first + df - dropped,
+                    scale: 0,
+                    shape: Shape::Curve { curve: self.curves.len(), unit: sd },
+                });
+                spline(df, df, true)
             }
         };
         if basis.len() == 0 {
@@ -211,12 +295,10 @@ impl Predictor {
                  keep one, or raise the degree"
             )));
         }
-        let first = parameters.len();
         for number in basis.numbers() {
             let power = if matches!(basis, Basis::Powers { .. }) { number as i32 } else { 0 };
-            let units = Units::scaled(self.units.scale.powi(1 - power) / sd);
-            let kind = Kind::Coefficient(Part::Modulated);
-            self.append(parameters, format!("W({name})[{number}]"), kind, units);
+            let unit = self.units.scale.powi(1 - power) / sd;
+            self.append(parameters, format!("W({name})[{number}]"), Part::Modulated, unit);
         }
         self.curves.push(Curve { basis, parameters: first..parameters.len(), partner: None });
         Ok(())
@@ -234,33 +316,66 @@ impl Predictor {
         self.parameters.start + 1..self.parameters.start + 1 + self.additive.units.len()
     }
 
-    pub fn codings(&self) -> impl Iterator<Item = &Coding> {
-        [&self.additive].into_iter().chain(&self.varying).map(|columns| &columns.coding)
+    /// The units of a scale of some of its coefficients: b is a pure number, unlike a and W.
+    pub fn units_of(&self, part: Part) -> Units {
+        Units::scaled(if part == Part::Multiplied { 1.0 } else { self.units.scale })
     }
 
-    /// The design of new rows, given their offset in the user's units.
-    pub fn design(&self, frame: &Frame, rows: &[u32], offset: Option<Vec<f64>>) -> Result<Design> {
-        let additive = self.additive.apply(frame, rows)?;
-        let mut design = Design { additive, varying: Vec::new(), offset };
-        for columns in &self.varying {
-            design.varying.extend(columns.apply(frame, rows)?);
-        }
-        design.offset.iter_mut().for_each(|all| standardise(all, Units::scaled(self.units.scale)));
-        Ok(design)
+    /// The smooth that penalises the coefficient `index`, if one does.
+    pub fn penalty(&self, index: usize) -> Option<&Smooth> {
+        self.smooths.iter().find(|smooth| smooth.penalised.contains(&index))
     }
 
-    /// The design of one row whose raw columns are all zero.
+    pub fn unpenalised(&self) -> impl Iterator<Item = usize> {
+        self.coefficients().filter(|&index| self.penalty(index).is_none())
+    }
+
+    /// Those of a, b and W, and then of the group terms if they are wanted.
+    pub fn codings(&self, with_slopes: bool) -> impl Iterator<Item = &Coding> {
+        let slopes = self.slopes.iter().filter(move |_| with_slopes);
+        [&self.additive]
+            .into_iter()
+            .chain(&self.varying)
+            .chain(slopes)
+            .map(|columns| &columns.coding)
+    }
+
+    /// The design of new rows, without an offset.
+    pub fn design(&self, frame: &Frame, rows: &[u32], with_slopes: bool) -> Result<Design> {
+        let apply = |all: &[Columns]| -> Result<Vec<Vec<f64>>> {
+            all.iter().try_fold(Vec::new(), |mut columns, next| {
+                columns.extend(next.apply(frame, rows)?);
+                Ok(columns)
+            })
+        };
+        Ok(Design {
+            additive: self.additive.apply(frame, rows)?,
+            varying: apply(&self.varying)?,
+            slopes: apply(if with_slopes { &self.slopes } else { &[] })?,
+            offset: None,
+        })
+    }
+
+    /// What the logarithms of the rows' precisions add to this predictor, if anything.
+    pub fn offset_from(&self, log_precisions: Option<&[f64]>) -> Option<Vec<f64>> {
+        let power = self.slot.precision_power;
+        log_precisions
+            .filter(|_| power != 0.0)
+            .map(|all| all.iter().map(|log| power * log).collect())
+    }
+
+    /// The design of one row whose raw columns are all zero, without group terms.
     pub fn zero_row(&self) -> Design {
         let zero = |units: &Units| vec![units.to_standard(0.0)];
         Design {
             additive: self.additive.units.iter().map(zero).collect(),
             varying: self.varying.iter().flat_map(|columns| &columns.units).map(zero).collect(),
-            offset: None,
+            ..Design::default()
         }
     }
 
-    /// A row's predictor at the anchor `theta`, and its derivative in theta. Overwrites the entries
-    /// of `gradient` that belong to this predictor's coefficients.
+    /// A row's predictor at the anchor `theta` and without other effects, and its derivative in
+    /// theta. Overwrites the entries of `gradient` that belong to this predictor's coefficients.
     pub fn linearise(
         &self,
         (design, row): (&Design, usize),

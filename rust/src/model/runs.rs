@@ -1,9 +1,10 @@
-//! Blocks of rows, and the moves between a value for each row and a value for each group.
+//! Blocks of rows, and the moves between a value for each row and a value for each cell.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::math::simd::{LANES, apply, vectorised};
-use crate::math::vector::{BLOCK, Buffer, total};
+use crate::math::vector::{BLOCK, Buffer, sum, total};
 
 /// Up to [`BLOCK`] consecutive rows, which fall into runs of one group each.
 #[derive(Debug)]
@@ -27,15 +28,56 @@ impl Block {
         };
         (0..total).step_by(BLOCK).map(block).collect()
     }
+}
 
-    /// Gives each row its group's entry of `values`.
-    pub fn spread(&self, values: &[f64], out: &mut Buffer) {
-        spread(&self.ends, &values[self.groups.clone()], out);
+/// Which of some cells each row is in.
+#[derive(Debug)]
+pub(crate) enum Index {
+    /// There is one cell.
+    Whole,
+    /// The cells are the groups that the rows are sorted by.
+    Runs,
+    Codes(Arc<Vec<u32>>),
+}
+
+impl Index {
+    /// A range that holds the cells of all the rows of `blocks`.
+    pub fn cells(&self, blocks: &[Block]) -> Range<usize> {
+        let (first, last) = (&blocks[0], &blocks[blocks.len() - 1]);
+        match self {
+            Self::Whole => 0..1,
+            Self::Runs => first.groups.start..last.groups.end,
+            Self::Codes(codes) => {
+                let codes = codes[first.rows.start..last.rows.end].iter();
+                let (low, high) =
+                    codes.fold((u32::MAX, 0), |(low, high), &c| (low.min(c), high.max(c)));
+                low as usize..high as usize + 1
+            }
+        }
     }
 
-    /// Adds each run of `values` to its entry of `sums`, which begins at the block's first group.
-    pub fn collect(&self, values: &Buffer, sums: &mut [f64]) {
-        collect(&self.ends, values, sums);
+    /// Gives each row of `block` its cell's entry of `values`.
+    pub fn spread(&self, block: &Block, values: &[f64], out: &mut Buffer) {
+        match self {
+            Self::Whole => out.fill(values[0]),
+            Self::Runs => spread(&block.ends, &values[block.groups.clone()], out),
+            Self::Codes(codes) => {
+                let rows = out.iter_mut().zip(&codes[block.rows.clone()]);
+                rows.for_each(|(out, &code)| *out = values[code as usize]);
+            }
+        }
+    }
+
+    /// Adds each of `values` to its cell's entry of `sums`, which begins at the cell `first`.
+    pub fn collect(&self, block: &Block, values: &Buffer, (first, sums): (usize, &mut [f64])) {
+        match self {
+            Self::Whole => sums[0] += sum(&values[..block.rows.len()]),
+            Self::Runs => collect(&block.ends, values, &mut sums[block.groups.start - first..]),
+            Self::Codes(codes) => {
+                let rows = values.iter().zip(&codes[block.rows.clone()]);
+                rows.for_each(|(value, &code)| sums[code as usize - first] += value);
+            }
+        }
     }
 }
 
@@ -85,9 +127,9 @@ mod tests {
         let mut sums = vec![0.0; values.len()];
         for block in Block::divide(&starts) {
             let mut buffer = Buffer::filled(f64::NAN);
-            block.spread(&values, &mut buffer);
+            Index::Runs.spread(&block, &values, &mut buffer);
             buffer[block.rows.len()..].fill(f64::NAN);
-            block.collect(&buffer, &mut sums[block.groups.start..]);
+            Index::Runs.collect(&block, &buffer, (0, &mut sums));
         }
         for (group, sum) in sums.iter().enumerate() {
             assert_eq!(*sum, values[group] * (starts[group + 1] - starts[group]) as f64);

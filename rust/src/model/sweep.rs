@@ -1,22 +1,45 @@
-//! One pass over the rows: predictors, then the family, then whatever sums the caller wants.
+//! One pass over the rows: predictors, then the likelihood, then whatever sums the caller wants.
 //!
 //! A block goes through all three while it is in the cache. Blocks are dealt into shards by their
 //! number alone, and the shards' sums are added in order, so threads do not change a result.
 
+use std::ops::Range;
+
 use super::Model;
-use super::runs::Block;
-use crate::family::{Derivatives, Rows};
-use crate::math::vector::{BLOCK, Buffer, add_product, combine};
+use super::residuals::Precisions;
+use super::runs::{Block, Index};
+use crate::math::vector::{Buffer, add_product, combine, multiply};
 use crate::parallel;
 
 const BLOCKS_IN_A_SHARD: usize = 32;
-const MOST_SHARDS: usize = 32;
+/// The most shards; fewer where groups are crossed, since each then sums over all of their cells.
+const MOST_SHARDS: [usize; 2] = [32, 8];
+/// Derivatives are remembered if they take no more than this many buffers a block, or in all.
+const MOST_REMEMBERED: [usize; 2] = [4, 60_000];
 
-/// A value for each global and each anchor.
+/// A value for each parameter and each effect.
 #[derive(Clone, Copy)]
 pub(crate) struct Point<'a> {
     pub parameters: &'a [f64],
-    pub anchors: &'a [f64],
+    pub effects: &'a [f64],
+}
+
+/// How much of the rows' likelihood a pass needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    First,
+    /// Second and third derivatives too, and [`Evaluated::slopes`].
+    Curved,
+    /// The same, at the point of the latest pass that was `Curved`. The value is not needed.
+    Again,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Plan<'a> {
+    pub need: Need,
+    pub totals: usize,
+    /// For each sum by cell, the number of its [`Index`].
+    pub tallies: &'a [usize],
 }
 
 /// What a pass adds up.
@@ -25,196 +48,429 @@ pub(super) struct Sums {
     /// The log-likelihood, without its constant.
     pub value: f64,
     pub totals: Vec<f64>,
-    pub by_group: Vec<Vec<f64>>,
+    /// One tally after another.
+    pub cells: Vec<f64>,
+    /// Each tally's index, its first cell, and where that is in `cells`.
+    places: Vec<[usize; 3]>,
 }
 
 impl Sums {
-    fn reset(&mut self, plan: Plan, groups: usize) {
+    fn reset(&mut self, plan: Plan, ranges: &[Range<usize>]) {
         self.value = 0.0;
-        self.totals.clear();
-        self.totals.resize(plan.totals, 0.0);
-        if self.by_group.len() < plan.by_group {
-            self.by_group.resize(plan.by_group, vec![0.0; groups]);
+        self.places.clear();
+        let mut length = 0;
+        for &index in plan.tallies {
+            self.places.push([index, ranges[index].start, length]);
+            length += ranges[index].len();
         }
-        self.by_group[..plan.by_group].iter_mut().for_each(|sums| sums.fill(0.0));
+        for (sums, length) in [(&mut self.totals, plan.totals), (&mut self.cells, length)] {
+            sums.clear();
+            sums.resize(length, 0.0);
+        }
+    }
+
+    /// The sums of one tally, and then those of the later ones.
+    pub fn tally(&self, tally: usize) -> &[f64] {
+        &self.cells[self.places[tally][2]..]
+    }
+
+    pub fn collect(&mut self, rows: Evaluated, tally: usize, values: &Buffer) {
+        let [index, first, start] = self.places[tally];
+        rows.model.layout.indices[index].collect(
+            rows.block,
+            values,
+            (first, &mut self.cells[start..]),
+        );
     }
 }
 
-/// What a pass needs.
+/// A block with its weighted derivatives in the predictors.
 #[derive(Clone, Copy)]
-pub(super) struct Plan {
-    /// Whether it needs second and third derivatives, and [`Scratch::slopes`].
-    pub curved: bool,
-    pub totals: usize,
-    pub by_group: usize,
-}
-
-/// A block's values, a row at a time.
-pub(super) struct Scratch {
-    eta: Vec<Buffer>,
-    /// By predictor.
-    pub derivatives: Vec<Derivatives>,
-    /// The first three derivatives of the location's predictor in the anchor.
-    pub slopes: Box<[Buffer; 3]>,
-    /// For the caller, who may add more.
-    pub spare: Vec<Buffer>,
-}
-
-/// A block that has been evaluated, and the sums to add it to.
-pub(super) struct Visit<'a> {
+pub(super) struct Evaluated<'a> {
+    pub model: &'a Model,
     pub block: &'a Block,
-    pub scratch: &'a mut Scratch,
-    pub sums: &'a mut Sums,
-    /// Where the block's first group is in [`Sums::by_group`].
-    pub first_group: usize,
+    pub buffers: &'a [Buffer],
+    /// For each predictor with curves, its first three derivatives in the anchor.
+    pub slopes: &'a [Option<Box<[Buffer; 3]>>],
+}
+
+impl<'a> Evaluated<'a> {
+    pub fn first(self, a: usize) -> &'a Buffer {
+        &self.buffers[self.model.likelihoods.place(a)]
+    }
+
+    pub fn second(self, a: usize, b: usize) -> &'a Buffer {
+        &self.buffers[self.model.likelihoods.second(a, b)]
+    }
+
+    pub fn third(self, a: usize, b: usize, c: usize) -> &'a Buffer {
+        &self.buffers[self.model.likelihoods.third(a, b, c)]
+    }
+
+    /// An effect's column; `None` for an intercept.
+    pub fn column(self, effect: usize) -> Option<&'a [f64]> {
+        self.model.effect_column(effect).map(|column| &column[self.block.rows.clone()])
+    }
+
+    /// The derivatives of an effect's predictor in it, if curves act on it.
+    pub fn bends(self, effect: usize) -> Option<&'a [Buffer; 3]> {
+        let owner = self.model.effects[effect].predictor;
+        self.slopes[owner]
+            .as_deref()
+            .filter(|_| self.model.predictors[owner].anchored == Some(effect))
+    }
+
+    /// The derivative of an effect's predictor in it; `None` where that is 1.
+    pub fn z(self, effect: usize) -> Option<&'a [f64]> {
+        self.bends(effect)
+            .map(|[slope, ..]| &slope[..self.block.rows.len()])
+            .or(self.column(effect))
+    }
+
+    /// Gives each row its cell's entry for two effects, from the `values` of a matrix. For one
+    /// effect twice, a vector will do.
+    pub fn spread(self, [a, b]: [usize; 2], values: &[f64], out: &mut Buffer) {
+        self.model.spread(self.block, [a, b], values, out);
+    }
+}
+
+/// `values` times `factor`, in `out` unless there is no factor.
+pub(super) fn scaled<'a>(
+    values: &'a Buffer,
+    factor: Option<&[f64]>,
+    out: &'a mut Buffer,
+) -> &'a Buffer {
+    factor.map_or(values, |factor| {
+        multiply(out, factor, values);
+        out
+    })
+}
+
+/// Makes sure of `count` spare buffers.
+pub(super) fn reserve(spare: &mut Vec<Buffer>, count: usize) {
+    if spare.len() < count {
+        spare.resize(count, Buffer::filled(0.0));
+    }
+}
+
+impl Model {
+    fn effect_column(&self, effect: usize) -> Option<&[f64]> {
+        let effect = &self.effects[effect];
+        effect.slope.map(|(place, _)| &self.designs[effect.predictor].slopes[place][..])
+    }
+
+    /// The number of the index of two effects' cells.
+    pub(super) fn index_of(&self, [a, b]: [usize; 2]) -> usize {
+        self.layout.index_of_pair
+            [crate::family::pair(self.effects[a].grouping, self.effects[b].grouping)]
+    }
+
+    /// The number of the index of a predictor's anchors.
+    pub(super) fn anchor_index(&self, predictor: usize) -> usize {
+        self.predictors[predictor]
+            .anchored
+            .map_or(self.groupings.len(), |effect| self.effects[effect].grouping)
+    }
+
+    /// The pairs of effects, in the order of a matrix's values.
+    pub(super) fn effect_pairs(&self) -> impl Iterator<Item = [usize; 2]> + Clone + use<> {
+        let count = self.effects.len();
+        (0..count)
+            .map(|a| [a, a])
+            .chain((0..count).flat_map(move |a| (a + 1..count).map(move |b| [a, b])))
+    }
+
+    fn spread(&self, block: &Block, [a, b]: [usize; 2], values: &[f64], out: &mut Buffer) {
+        self.layout.indices[self.index_of([a, b])].spread(
+            block,
+            &values[self.strata().span(a, b)],
+            out,
+        );
+    }
+}
+
+/// A predictor's values at each of its anchors.
+pub(super) struct AtAnchors {
+    pub anchors: Vec<f64>,
+    /// For each curve, its value and three derivatives.
+    curves: Vec<[Vec<f64>; 4]>,
+}
+
+/// What is kept of a block between passes.
+#[derive(Default)]
+struct Memory {
+    derivatives: Vec<Buffer>,
+    /// By predictor, its additive part.
+    additive: Vec<Buffer>,
+}
+
+struct Scratch {
+    /// By place.
+    eta: Vec<Buffer>,
+    slopes: Vec<Option<Box<[Buffer; 3]>>>,
+    spare: Vec<Buffer>,
 }
 
 struct Shard<'a> {
     blocks: &'a [Block],
+    /// The cells of each index that its rows are in.
+    ranges: Vec<Range<usize>>,
+    /// One for each block, or else one for them all.
+    memories: Vec<Memory>,
     scratch: Scratch,
     sums: Sums,
-}
-
-impl Shard<'_> {
-    fn groups(&self) -> std::ops::Range<usize> {
-        self.blocks[0].groups.start..self.blocks[self.blocks.len() - 1].groups.end
-    }
 }
 
 /// Makes passes over one model's rows, with space that is allocated once.
 pub(crate) struct Sweeper<'a> {
     pub model: &'a Model,
     shards: Vec<Shard<'a>>,
-    /// For each curve, its value and three derivatives at each anchor.
-    curves: Vec<[Vec<f64>; 4]>,
+    ranges: Vec<Range<usize>>,
+    tables: Vec<AtAnchors>,
     merged: Sums,
+    /// If blocks are remembered, the globals that their additive parts are for.
+    remembered: Option<Vec<f64>>,
+}
+
+/// What all the blocks of a pass share.
+#[derive(Clone, Copy)]
+struct Pass<'a> {
+    model: &'a Model,
+    point: Point<'a>,
+    tables: &'a [AtAnchors],
+    precisions: Option<&'a Precisions>,
+    /// Whether the additive parts are remembered, and whether they are up to date.
+    additive: Option<bool>,
 }
 
 impl<'a> Sweeper<'a> {
-    pub fn new(model: &'a Model) -> Self {
+    /// A sweeper that `remembers` suits repeated passes at the same globals.
+    pub fn new(model: &'a Model, remembers: bool) -> Self {
+        let (all, indices) = (&model.layout.blocks, &model.layout.indices);
+        let buffers = model.likelihoods.buffers() + model.predictors.len();
+        let remembers = remembers
+            && (buffers <= MOST_REMEMBERED[0] || buffers * all.len() <= MOST_REMEMBERED[1]);
         let zero = || Buffer::filled(0.0);
-        let derivatives = Derivatives { first: zero(), second: zero(), third: zero() };
-        let shard = |blocks| Shard {
+        let slopes =
+            |curves: &[_]| (!curves.is_empty()).then(|| Box::new([zero(), zero(), zero()]));
+        let shard = |blocks: &'a [Block]| Shard {
             blocks,
+            ranges: indices.iter().map(|index| index.cells(blocks)).collect(),
+            memories: (0..if remembers { blocks.len() } else { 1 })
+                .map(|_| Memory::default())
+                .collect(),
             scratch: Scratch {
                 eta: vec![zero(); model.predictors.len()],
-                derivatives: vec![derivatives.clone(); model.predictors.len()],
-                slopes: Box::new([Buffer::filled(1.0), zero(), zero()]),
-                spare: vec![zero(); 3],
+                slopes: model
+                    .predictors
+                    .iter()
+                    .map(|predictor| slopes(&predictor.curves))
+                    .collect(),
+                spare: vec![zero(); 2],
             },
             sums: Sums::default(),
         };
         // An even number of equal shards keeps two threads equally busy.
-        let pairs = (model.blocks.len() / (2 * BLOCKS_IN_A_SHARD)).min(MOST_SHARDS / 2);
-        let length = model.blocks.len().div_ceil((2 * pairs).max(1));
-        let table = |_| std::array::from_fn(|_| vec![0.0; model.anchor_count()]);
+        let most = MOST_SHARDS[usize::from(model.strata().chain < model.groupings.len())];
+        let pairs = (all.len() / (2 * BLOCKS_IN_A_SHARD)).min(most / 2);
+        let shards: Vec<Shard> =
+            all.chunks(all.len().div_ceil((2 * pairs).max(1))).map(shard).collect();
+        let cells =
+            |index: usize| shards.iter().map(|shard| shard.ranges[index].end).max().unwrap_or(0);
+        let table = |index: usize| {
+            let zeros = || vec![0.0; cells(model.anchor_index(index))];
+            let curves =
+                model.predictors[index].curves.iter().map(|_| std::array::from_fn(|_| zeros()));
+            AtAnchors { anchors: zeros(), curves: curves.collect() }
+        };
         Self {
             model,
-            shards: model.blocks.chunks(length).map(shard).collect(),
-            curves: model.location().curves.iter().map(table).collect(),
+            ranges: (0..indices.len()).map(|index| 0..cells(index)).collect(),
+            tables: (0..model.predictors.len()).map(table).collect(),
             merged: Sums::default(),
+            remembered: remembers.then(Vec::new),
+            shards,
         }
     }
 
-    pub(super) fn run(&mut self, point: Point, plan: Plan, visit: impl Fn(Visit) + Sync) -> &Sums {
-        let model = self.model;
-        for (curve, table) in model.location().curves.iter().zip(&mut self.curves) {
-            for (group, &theta) in point.anchors.iter().enumerate() {
-                let jet = curve.basis.combine(theta, &point.parameters[curve.parameters.clone()]);
-                table.iter_mut().zip(jet).for_each(|(column, value)| column[group] = value);
+    /// Each predictor's values at its anchors at `point`.
+    pub(super) fn tabulate(&mut self, Point { parameters, effects }: Point) -> &[AtAnchors] {
+        for (predictor, AtAnchors { anchors, curves }) in
+            self.model.predictors.iter().zip(&mut self.tables)
+        {
+            anchors.fill(parameters[predictor.reference()]);
+            if let Some(effect) = predictor.anchored {
+                combine(anchors, &[effects], self.model.strata().range(effect).start, &[1.0]);
+            }
+            for (curve, table) in predictor.curves.iter().zip(curves) {
+                for (group, &theta) in anchors.iter().enumerate() {
+                    let jet = curve.basis.combine(theta, &parameters[curve.parameters.clone()]);
+                    table.iter_mut().zip(jet).for_each(|(column, value)| column[group] = value);
+                }
             }
         }
-        let curves = &self.curves;
-        parallel::for_each(&mut self.shards, |shard| {
-            let groups = shard.groups();
-            let Shard { blocks, scratch, sums } = shard;
-            sums.reset(plan, groups.len());
-            for block in *blocks {
-                scratch.predict(model, block, point);
-                scratch.modulate(model, block, curves, plan.curved);
-                sums.value += scratch.evaluate(model, block, plan.curved);
-                visit(Visit {
-                    block,
-                    scratch,
-                    sums,
-                    first_group: block.groups.start - groups.start,
-                });
-            }
-        });
+        &self.tables
+    }
+
+    /// One predictor's value for each row at `point`.
+    pub fn predictor(&mut self, point: Point, index: usize) -> Vec<f64> {
+        self.tabulate(point);
+        let (model, scratch) = (self.model, &mut self.shards[0].scratch);
+        let (pass, mut values) = (
+            Pass { model, point, tables: &self.tables, precisions: None, additive: None },
+            Vec::new(),
+        );
+        for block in &model.layout.blocks {
+            scratch.predict(pass, block, &mut Vec::new());
+            scratch.modulate(pass, block, 0..1);
+            values.extend(&scratch.eta[model.likelihoods.place(index)][..block.rows.len()]);
+        }
+        values
+    }
+
+    /// Calls `visit` with each block, spare buffers and the sums. Returns their totals.
+    pub(super) fn run(
+        &mut self,
+        point: Point,
+        plan: Plan,
+        visit: impl Fn(Evaluated, &mut Vec<Buffer>, &mut Sums) + Sync,
+    ) -> (&Sums, &[AtAnchors]) {
+        let (model, curved) = (self.model, plan.need != Need::First);
+        let is_known = plan.need == Need::Again && self.remembered.is_some();
+        if !is_known {
+            self.tabulate(point);
+        }
+        let globals = &point.parameters[..model.scales().start];
+        let additive = self
+            .remembered
+            .as_mut()
+            .map(|known| std::mem::replace(known, globals.to_vec()) == globals);
+        let precisions =
+            (!is_known).then(|| model.likelihoods.prepare(model, point.parameters)).flatten();
+        let pass =
+            Pass { model, point, tables: &self.tables, precisions: precisions.as_ref(), additive };
+        let buffers = if curved { model.likelihoods.buffers() } else { model.predictors.len() };
+        parallel::for_each(
+            &mut self.shards,
+            |Shard { blocks, ranges, memories, scratch, sums }| {
+                sums.reset(plan, ranges);
+                for (number, block) in blocks.iter().enumerate() {
+                    let memory = &mut memories[if additive.is_some() { number } else { 0 }];
+                    if !is_known {
+                        reserve(&mut memory.derivatives, buffers);
+                        scratch.predict(pass, block, &mut memory.additive);
+                    }
+                    scratch.modulate(
+                        pass,
+                        block,
+                        usize::from(is_known)..if curved { 4 } else { 1 },
+                    );
+                    if !is_known {
+                        let (rows, out) = (
+                            (model, block, pass.precisions),
+                            (&mut memory.derivatives[..], &mut scratch.spare),
+                        );
+                        sums.value += model.likelihoods.evaluate(rows, (&scratch.eta, curved), out);
+                    }
+                    let rows = Evaluated {
+                        model,
+                        block,
+                        buffers: &memory.derivatives,
+                        slopes: &scratch.slopes,
+                    };
+                    visit(rows, &mut scratch.spare, sums);
+                }
+            },
+        );
         if let [only] = self.shards.as_slice() {
-            return &only.sums;
+            return (&only.sums, &self.tables);
         }
-        let add = |sums: &mut [f64], parts: &[f64]| {
-            sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
-        };
-        self.merged.reset(plan, model.anchor_count());
-        for shard in &self.shards {
-            self.merged.value += shard.sums.value;
-            add(&mut self.merged.totals, &shard.sums.totals);
-            for (sums, parts) in
-                self.merged.by_group.iter_mut().zip(&shard.sums.by_group[..plan.by_group])
+        self.merged.reset(plan, &self.ranges);
+        for Shard { sums, ranges, .. } in &self.shards {
+            self.merged.value += sums.value;
+            combine(&mut self.merged.totals, &[&sums.totals[..]], 0, &[1.0]);
+            for (&[index, first, start], [.., whole]) in sums.places.iter().zip(&self.merged.places)
             {
-                add(&mut sums[shard.groups()], parts);
+                let cells = &mut self.merged.cells[whole + first..][..ranges[index].len()];
+                combine(cells, &[&sums.cells[..]], start, &[1.0]);
             }
         }
-        &self.merged
+        (&self.merged, &self.tables)
     }
 }
 
 impl Scratch {
-    fn predict(&mut self, model: &Model, block: &Block, point: Point) {
-        let parts = model.predictors.iter().zip(&model.designs);
-        for (index, ((predictor, design), eta)) in parts.zip(&mut self.eta).enumerate() {
-            match index {
-                0 => block.spread(point.anchors, eta),
-                _ => eta.fill(point.parameters[predictor.reference()]),
-            }
-            let (eta, first) = (&mut eta[..block.rows.len()], block.rows.start);
-            combine(
+    /// Sets the predictors, but for their curves.
+    fn predict(
+        &mut self,
+        Pass { model, point, tables, additive, .. }: Pass,
+        block: &Block,
+        memory: &mut Vec<Buffer>,
+    ) {
+        let (rows, first, mut remembered) = (block.rows.len(), block.rows.start, 0);
+        for (index, (predictor, design)) in model.predictors.iter().zip(&model.designs).enumerate()
+        {
+            let eta = &mut self.eta[model.likelihoods.place(index)];
+            model.layout.indices[model.anchor_index(index)].spread(
+                block,
+                &tables[index].anchors,
                 eta,
-                &design.additive,
-                first,
-                &point.parameters[predictor.additive_parameters()],
             );
-            if design.offset.is_some() {
-                combine(eta, design.offset.as_slice(), first, &[1.0]);
+            let add_terms = |out: &mut [f64]| {
+                combine(
+                    out,
+                    &design.additive,
+                    first,
+                    &point.parameters[predictor.additive_parameters()],
+                );
+                if design.offset.is_some() {
+                    combine(out, design.offset.as_slice(), first, &[1.0]);
+                }
+            };
+            if let Some(is_current) = additive.filter(|_| design.additive.len() > 3) {
+                remembered += 1;
+                reserve(memory, remembered);
+                if !is_current {
+                    memory[remembered - 1].fill(0.0);
+                    add_terms(&mut memory[remembered - 1][..rows]);
+                }
+                combine(&mut eta[..rows], &memory[remembered - 1..remembered], 0, &[1.0]);
+            } else {
+                add_terms(&mut eta[..rows]);
+            }
+            for &effect in
+                predictor.effects.iter().filter(|&&effect| predictor.anchored != Some(effect))
+            {
+                model.spread(block, [effect; 2], point.effects, &mut self.spare[0]);
+                match model.effect_column(effect) {
+                    Some(column) => {
+                        add_product(eta, 1.0, &column[block.rows.clone()], &self.spare[0])
+                    }
+                    None => combine(&mut eta[..rows], &self.spare[..1], 0, &[1.0]),
+                }
             }
         }
     }
 
-    /// Adds b and W to the location's predictor, and to its slopes if they are wanted.
-    fn modulate(&mut self, model: &Model, block: &Block, curves: &[[Vec<f64>; 4]], curved: bool) {
-        if curved && !curves.is_empty() {
-            self.slopes
+    /// Adds these `orders` of b's and W's derivatives to the predictors and to their slopes.
+    fn modulate(&mut self, Pass { model, tables, .. }: Pass, block: &Block, orders: Range<usize>) {
+        for (index, slopes) in self.slopes.iter_mut().enumerate() {
+            let Some(slopes) = slopes else { continue };
+            slopes
                 .iter_mut()
                 .zip([1.0, 0.0, 0.0])
+                .take(orders.end - 1)
                 .for_each(|(slope, start)| slope.fill(start));
-        }
-        for (table, column) in curves.iter().zip(&model.designs[0].varying) {
-            let targets = [&mut self.eta[0]].into_iter().chain(self.slopes.iter_mut());
-            for (target, values) in targets.zip(table).take(if curved { 4 } else { 1 }) {
-                block.spread(values, &mut self.spare[0]);
-                add_product(target, 1.0, &column[block.rows.clone()], &self.spare[0]);
+            let anchors: &Index = &model.layout.indices[model.anchor_index(index)];
+            for (table, column) in tables[index].curves.iter().zip(&model.designs[index].varying) {
+                let targets = [&mut self.eta[model.likelihoods.place(index)]]
+                    .into_iter()
+                    .chain(slopes.iter_mut());
+                for (target, values) in targets.zip(table).take(orders.end).skip(orders.start) {
+                    anchors.spread(block, values, &mut self.spare[0]);
+                    add_product(target, 1.0, &column[block.rows.clone()], &self.spare[0]);
+                }
             }
         }
-    }
-
-    fn evaluate(&mut self, model: &Model, block: &Block, curved: bool) -> f64 {
-        static ONES: [f64; BLOCK] = [1.0; BLOCK];
-        fn or_ones<'a>(column: &'a Option<Vec<f64>>, block: &Block) -> &'a [f64] {
-            column.as_ref().map_or(&ONES[..block.rows.len()], |column| &column[block.rows.clone()])
-        }
-        let mut total = 0.0;
-        for outcome in &model.outcomes {
-            let (y, slots) = (&outcome.y[block.rows.clone()], outcome.predictors.clone());
-            let rows = Rows {
-                y,
-                size: or_ones(&outcome.size, block),
-                weight: or_ones(&model.weights, block),
-            };
-            let (eta, out) = (&self.eta[slots.clone()], &mut self.derivatives[slots]);
-            total += outcome.family.evaluate(rows, eta, curved, out);
-        }
-        total
     }
 }

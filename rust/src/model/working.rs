@@ -1,192 +1,206 @@
 //! The working model: the Gaussian, linear model that matches the likelihood near a point.
 //!
-//! With u_g = theta_g - theta_ref, delta the location's globals less their values at the point, and
-//! z = (-delta, 1), the log-likelihood is, up to a constant,
+//! With delta the globals less their values at the point, and z = (-delta, 1), the log-likelihood is,
+//! up to a constant, -(z'Cz - 2 u'Bz + u'Au) / 2, where A, B and C make a [`Bordered`] matrix whose
+//! last column is the working response.
 //!
-//! ```text
-//! -m/2 (z' within z + sum I_g (D_g' z - u_g)^2).
-//! ```
-//!
-//! The last entry of D_g is the group's own estimate of u_g, and the multiplier m follows the other
-//! slots: it is 1 / sigma^2 for a Gaussian outcome, where these are sufficient statistics.
+//! Each location's weights can also be multiplied by an m that follows its other slots. For a
+//! Gaussian outcome m is 1 / sigma^2, and then these are sufficient statistics.
 
 use nalgebra::DMatrix;
 
-use super::sweep::{Plan, Point, Sweeper, Visit};
-use crate::family::Derivatives;
-use crate::linalg::arrow::Arrow;
+use super::sweep::{Need, Point, Sweeper};
+use super::working_rows::{Direction, Products};
+use super::{Kind, Model};
+use crate::linalg::bordered::Bordered;
 use crate::linalg::dense::cholesky;
-use crate::math::simd::{apply, vectorised};
-use crate::math::vector::{BLOCK, Buffer, add_gram, add_product, combine, gram, multiply, sum};
 use crate::math::weighted::quantile;
+
+/// Past this information on one group's effect, sums of squares are taken about the groups' own fits.
+const STIFF: f64 = 1e7;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Working {
     /// The parameters at the point.
     pub origin: Vec<f64>,
-    /// Its columns are the location's globals and then the working response.
-    pub arrow: Arrow,
-    /// The other slots' references, each with the derivative of ln m in it.
-    pub rates: Vec<(usize, f64)>,
+    pub matrix: Bordered,
+    /// The other slots' references, each with its location and the derivative of ln m in it.
+    pub rates: Vec<Rate>,
+    /// Where m does not tell how ln det P changes: a global, and the derivative of -ln det P / 2 in it.
+    pub tilts: Vec<(usize, f64)>,
 }
 
-/// The working weight, and the residual on the link scale. The floor on the weight keeps the
-/// residual finite where the likelihood is locally a straight line.
-#[apply(vectorised)]
-fn linearise(row: &Derivatives, weight: &mut Buffer, residual: &mut Buffer) {
-    for i in 0..BLOCK {
-        weight.0[i] = (-row.second.0[i]).max(1e-9 * row.first.0[i].abs()).max(1e-150);
-        residual.0[i] = row.first.0[i] / weight.0[i];
-    }
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Rate {
+    pub parameter: usize,
+    pub location: usize,
+    pub slope: f64,
 }
 
 impl Working {
-    /// The working model at `point`.
-    ///
-    /// Sums of squares are taken about the group means in `shifts`, if any. Good ones keep the
-    /// within-group part accurate however much the groups differ.
-    pub fn new(sweeper: &mut Sweeper, point: Point, shifts: Option<&[Vec<f64>]>) -> Self {
-        let model = sweeper.model;
-        let (location, design) = (model.location(), &model.designs[0]);
-        // The reference's column is Z, which has no within-group part. The response takes its place.
-        let (width, slots) = (location.parameters.len(), model.predictors.len());
-        let tables: Vec<_> =
-            location.curves.iter().map(|c| c.basis.tabulate(point.anchors)).collect();
-        let plan = Plan { curved: true, totals: width * width + slots, by_group: width + 1 };
-        let sums = sweeper.run(point, plan, |Visit { block, scratch, sums, first_group }| {
-            scratch.spare.resize(4 + width, Buffer::filled(0.0));
-            let Some(([weight, weighted_z, product, response], columns)) =
-                scratch.spare.split_first_chunk_mut()
-            else {
-                return;
-            };
-            let (rows, z) = (block.rows.clone(), &scratch.slopes[0]);
-            linearise(&scratch.derivatives[0], weight, response);
-            let mut targets = columns.iter_mut();
-            for (column, target) in design.additive.iter().zip(&mut targets) {
-                target[..rows.len()].copy_from_slice(&column[rows.clone()]);
-            }
-            for (table, column) in tables.iter().zip(&design.varying) {
-                for (values, target) in table.iter().zip(&mut targets) {
-                    block.spread(values, product);
-                    multiply(target, product, &column[rows.clone()]);
-                }
-            }
-            columns[width - 1].clone_from(response);
-            for (column, shift) in columns.iter_mut().zip(shifts.unwrap_or_default()) {
-                block.spread(shift, product);
-                add_product(column, -1.0, z, product);
-            }
-            multiply(weighted_z, weight, z);
-            for (column, sums) in [z].into_iter().chain(&*columns).zip(&mut sums.by_group) {
-                multiply(product, weighted_z, column);
-                block.collect(product, &mut sums[first_group..]);
-            }
-            let (squares, rates) = sums.totals.split_at_mut(width * width);
-            add_gram(squares, columns, 0, &weight[..rows.len()], product);
-            rates[0] -= sum(&weight[..rows.len()]);
-            for (rate, row) in rates.iter_mut().zip(&scratch.derivatives).skip(1) {
-                *rate += sum(&row.third[..rows.len()]);
-            }
-        });
-
-        let information = sums.by_group[0].clone();
-        let divided = |sums: &Vec<f64>| sums.iter().zip(&information).map(|(s, i)| s / i).collect();
-        let mut means: Vec<Vec<f64>> = sums.by_group[1..=width].iter().map(divided).collect();
-        let (squares, rates) = sums.totals.split_at(width * width);
-        let mut within = DMatrix::from_column_slice(width, width, squares);
-        within.fill_lower_triangle_with_upper_triangle();
-        within -= gram(&means, &information);
-        for (means, shift) in means.iter_mut().zip(shifts.unwrap_or_default()) {
-            means.iter_mut().zip(shift).for_each(|(mean, shift)| *mean += shift);
-        }
-        for (own, theta) in means[width - 1].iter_mut().zip(point.anchors) {
-            *own += theta - point.parameters[0];
-        }
-        let ones = vec![1.0; information.len()];
-        means.insert(0, ones.clone());
-        let within = within.insert_row(0, 0.0).insert_column(0, 0.0);
-        let others = model.predictors.iter().zip(rates).skip(1);
+    fn assemble(
+        model: &Model,
+        point: Point,
+        products: Products,
+        (shifts, sweep): (&[Vec<f64>], bool),
+    ) -> Self {
+        let Products { values, border, corner, rates } = products;
+        let mut shifts = shifts.to_vec();
+        shifts.resize(border.len() - 1, Vec::new());
+        shifts.push(point.effects.to_vec());
+        let rate = |(index, &slope): (usize, &f64)| Rate {
+            parameter: model.predictors[index].reference(),
+            location: model.location_of(index),
+            slope,
+        };
         Self {
             origin: point.parameters.to_vec(),
-            arrow: Arrow { information, means, within, counts: ones },
-            rates: others.map(|(other, rate)| (other.reference(), rate / rates[0])).collect(),
+            matrix: Bordered::new(
+                (model.strata().clone(), values),
+                (border, corner),
+                &shifts,
+                sweep,
+            ),
+            rates: rates.iter().enumerate().map(rate).filter(|rate| rate.slope != 0.0).collect(),
+            tilts: Vec::new(),
         }
     }
 
-    /// The sufficient statistics of a Gaussian outcome with additive terms.
+    /// The first stratum's fits to the columns, where they are swept out, within each column's own predictor.
+    fn shifts(&self, model: &Model) -> Vec<Vec<f64>> {
+        let mut fits = self
+            .matrix
+            .swept
+            .as_ref()
+            .map_or(Vec::new(), |[fits, _]| fits[..self.width()].to_vec());
+        for (fit, parameter) in fits.iter_mut().zip(&model.parameters) {
+            let others = model
+                .effects
+                .iter()
+                .enumerate()
+                .filter(|(_, e)| e.grouping == 0 && e.predictor != parameter.predictor);
+            others.for_each(|(effect, _)| fit[model.strata().range(effect)].fill(0.0));
+        }
+        fits
+    }
+
+    /// The working model at `point`, which `is_latest` if the sweeper's latest curved pass was there.
+    pub fn new(sweeper: &mut Sweeper, point: Point, is_latest: bool) -> Self {
+        let (model, need) = (sweeper.model, if is_latest { Need::Again } else { Need::Curved });
+        let products = sweeper.products((point, need), model.predictors.len(), &[]);
+        let is_stiff =
+            products.values[model.strata().range_of_stratum(0)].iter().any(|value| *value > STIFF);
+        let rough = Self::assemble(model, point, products, (&[], is_stiff));
+        if !is_stiff {
+            return rough;
+        }
+        let shifts = rough.shifts(model);
+        let products = sweeper.products((point, Need::Again), model.predictors.len(), &shifts);
+        Self::assemble(model, point, products, (&shifts, true))
+    }
+
+    /// The sufficient statistics of a Gaussian outcome with additive terms, and the residual sum of
+    /// squares once each group of the first stratum has its own fit.
     ///
-    /// A first pass finds the group means and a rough fit. The second takes squares about them, so
-    /// no digits are lost when sigma is tiny beside tau or beside the covariates' effects.
-    pub fn sufficient(sweeper: &mut Sweeper) -> Self {
+    /// If that is a small share of the total, a second pass takes squares about that fit, so no
+    /// digits are lost when sigma is tiny beside tau or beside the covariates' effects.
+    pub fn sufficient(sweeper: &mut Sweeper) -> (Self, f64) {
         let model = sweeper.model;
-        let width = model.location().parameters.len();
-        let mut parameters = vec![0.0; model.parameters.len()];
-        let mut anchors = vec![0.0; model.anchor_count()];
-        let rough = Self::new(sweeper, Point { parameters: &parameters, anchors: &anchors }, None);
-        let mut schur = rough.arrow.reduce(1e6).schur;
-        schur.set_diagonal(&schur.diagonal().map(|entry| entry.abs() * (1.0 + 1e-12)));
-        if let Ok(design) = cholesky(schur.view((0, 0), (width, width)).into(), "the design") {
-            parameters[..width]
-                .copy_from_slice(design.solve(&schur.view((0, width), (width, 1))).as_slice());
+        let (mut parameters, mut effects) =
+            (vec![0.0; model.parameters.len()], vec![0.0; model.strata().size()]);
+        let point = Point { parameters: &parameters, effects: &effects };
+        let products = sweeper.products((point, Need::Curved), 1, &[]);
+        let total = products.corner[products.corner.len() - 1];
+        let rough = Self::assemble(model, point, products, (&[], true));
+        let (coefficients, squares) = rough.within_fit(1e-12);
+        if squares > 1e-3 * total {
+            return (rough, squares);
         }
-        let mut shifts = rough.arrow.means[1..].to_vec();
-        rough.residuals(&parameters, &mut shifts[width - 1]);
-        anchors.fill(parameters[0]);
-        Self::new(sweeper, Point { parameters: &parameters, anchors: &anchors }, Some(&shifts))
+        parameters[..coefficients.len()].copy_from_slice(&coefficients);
+        if let Some([fits, _]) = &rough.matrix.swept {
+            crate::math::vector::combine(
+                &mut effects[..fits[0].len()],
+                fits,
+                0,
+                &rough.contrast(&parameters),
+            );
+        }
+        let (point, shifts) =
+            (Point { parameters: &parameters, effects: &effects }, rough.shifts(model));
+        let products = sweeper.products((point, Need::Curved), 1, &shifts);
+        let exact = Self::assemble(model, point, products, (&shifts, true));
+        let squares = exact.within_fit(1e-14).1;
+        (exact, squares)
     }
 
-    /// The number of the location's globals.
+    /// The least-squares coefficients of the corner, and their residual sum of squares. The `ridge`
+    /// keeps the columns that are constant within groups from explaining rounding.
+    fn within_fit(&self, ridge: f64) -> (Vec<f64>, f64) {
+        let (corner, width) = (&self.matrix.corner, self.width());
+        let information =
+            self.matrix.values[..self.matrix.strata.size()].iter().sum::<f64>() + corner[0];
+        let design = corner.view((0, 0), (width, width))
+            + DMatrix::identity(width, width) * (ridge * information);
+        let cross = corner.view((0, width), (width, 1));
+        let solution = cholesky(design, "the design")
+            .map_or(DMatrix::zeros(width, 1), |design| design.solve(&cross));
+        (solution.as_slice().to_vec(), corner[(width, width)] - solution.dot(&cross))
+    }
+
+    /// The globals that need a tilt: those, besides sigma's reference, that a Gaussian outcome's
+    /// weights depend on.
+    pub fn tilted(model: &Model) -> impl Iterator<Item = usize> {
+        (0..model.scales().start).filter(|&index| {
+            let (kind, owner) = (model.parameters[index].kind, model.parameters[index].predictor);
+            let is_gaussian = model.outcomes[model.predictors[owner].outcome].family.is_gaussian();
+            is_gaussian && owner != model.location_of(owner) && kind != Kind::Reference
+        })
+    }
+
+    /// Sets the tilts, given `directions` whose outer products sum to the inverse of P. The sweeper's
+    /// latest curved pass must have been at `point`.
+    pub fn tilt(&mut self, sweeper: &mut Sweeper, point: Point, directions: &[Direction]) {
+        let slopes = sweeper.leverage(point, directions);
+        self.tilts = Self::tilted(sweeper.model).map(|index| (index, slopes[index])).collect();
+    }
+
+    /// The number of globals that have columns.
     pub fn width(&self) -> usize {
-        self.arrow.means.len() - 1
+        self.matrix.border.len() - 1
     }
 
-    pub fn log_multiplier(&self, parameters: &[f64]) -> f64 {
-        self.rates.iter().map(|&(k, rate)| rate * (parameters[k] - self.origin[k])).sum()
+    /// The square root of m, for a predictor.
+    pub fn root_multiplier(&self, predictor: usize, at: &[f64]) -> f64 {
+        let own = self.rates.iter().filter(|rate| rate.location == predictor);
+        (0.5 * own
+            .map(|rate| rate.slope * (at[rate.parameter] - self.origin[rate.parameter]))
+            .sum::<f64>())
+        .exp()
     }
 
-    /// Each group's information on its anchor, m I.
-    pub fn information(&self, parameters: &[f64]) -> Vec<f64> {
-        let multiplier = self.log_multiplier(parameters).exp();
-        self.arrow.information.iter().map(|information| multiplier * information).collect()
-    }
-
-    /// The standard error of a typical group's own estimate.
-    pub fn noise(&self, parameters: &[f64]) -> f64 {
-        quantile(&self.information(parameters), None, 0.5).powf(-0.5)
-    }
-
-    /// The number of groups less the number of columns that are constant within them.
-    pub fn spare_groups(&self) -> usize {
-        let Arrow { information, within, .. } = &self.arrow;
-        let negligible = 1e-10 * sum(information);
+    /// Each group's information on each of its effects, given all the others.
+    pub fn information(&self, model: &Model, at: &[f64]) -> Vec<f64> {
+        let mut information = self.matrix.values[..model.strata().size()].to_vec();
+        for (index, effect) in model.effects.iter().enumerate() {
+            let multiplier = self.root_multiplier(effect.predictor, at).powi(2);
+            information[model.strata().range(index)]
+                .iter_mut()
+                .for_each(|value| *value *= multiplier);
+        }
         information
-            .len()
-            .saturating_sub((0..self.width()).filter(|&k| within[(k, k)] <= negligible).count())
     }
 
-    /// z, the vector that turns a row of the arrow into a residual.
+    /// The standard error of a typical group's own estimate of an effect.
+    pub fn noise(&self, model: &Model, effect: usize, at: &[f64]) -> f64 {
+        let mut information = self.matrix.values[model.strata().range(effect)].to_vec();
+        let most = information.iter().copied().fold(0.0, f64::max);
+        information.retain(|value| *value >= 1e-100 * most);
+        let typical = if information.is_empty() { 1.0 } else { quantile(&information, None, 0.5) };
+        typical.powf(-0.5) / self.root_multiplier(model.effects[effect].predictor, at)
+    }
+
+    /// z, the vector that turns the columns into a residual.
     pub fn contrast(&self, parameters: &[f64]) -> Vec<f64> {
         (0..self.width()).map(|k| self.origin[k] - parameters[k]).chain([1.0]).collect()
-    }
-
-    /// Each group's own estimate of u_g, given the globals.
-    pub fn residuals(&self, parameters: &[f64], out: &mut [f64]) {
-        out.fill(0.0);
-        combine(out, &self.arrow.means, 0, &self.contrast(parameters));
-    }
-
-    /// The mean and the variance of each anchor, given the globals and tau.
-    pub fn anchors(&self, parameters: &[f64], tau: f64) -> (Vec<f64>, Vec<f64>) {
-        let ratio = self.log_multiplier(parameters).exp() * tau * tau;
-        let mut means = vec![0.0; self.arrow.information.len()];
-        self.residuals(parameters, &mut means);
-        let variances = means.iter_mut().zip(&self.arrow.information).map(|(mean, information)| {
-            let shrinkage = 1.0 / (1.0 + ratio * information);
-            *mean = parameters[0] + ratio * information * shrinkage * *mean;
-            tau * tau * shrinkage
-        });
-        let variances = variances.collect();
-        (means, variances)
     }
 }

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 /// The search ends once the Newton decrement, the squared distance to the maximum in standard
 /// errors, is below this. One more step is then taken.
-const TOLERANCE: f64 = 1e-10;
+const TOLERANCE: f64 = 1e-8;
 /// Where the maximum is at infinity the decrement is lost in rounding, and this ends the search.
 const FLAT_GRADIENT: f64 = 1e-8;
 /// No coordinate moves further than this in one step.

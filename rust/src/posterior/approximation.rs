@@ -4,12 +4,14 @@ use std::str::FromStr;
 
 use nalgebra::{DMatrix, DVector};
 
-use super::Estimate;
-use super::quantity::Quantity;
-use crate::linalg::dense::quadratic_form;
+use super::quantity::{Combination, Quantity};
+use super::request::Member;
+use super::{Estimate, Information};
+use crate::linalg::dense::{quadratic_form, select};
 use crate::marginal::{Covariance, Local, ScaleMap};
 use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite, variance_slope};
 use crate::math::normal;
+use crate::math::vector::dot;
 use crate::model::predictor::Design;
 use crate::model::{Kind, Model};
 use crate::{Error, Result};
@@ -40,38 +42,67 @@ pub(crate) struct Approximation {
     pub parameters: Vec<f64>,
     /// The same, in search coordinates, which are those of every matrix here.
     pub point: DVector<f64>,
-    pub map: ScaleMap,
+    pub maps: Vec<ScaleMap>,
     pub local: Local,
     pub covariance: Covariance,
-    /// The working covariance of the location's globals, and its derivative in each other
-    /// coordinate: what Satterthwaite's degrees of freedom need.
-    pub location: (DMatrix<f64>, Vec<DMatrix<f64>>),
-    /// Each group's information on its anchor.
-    pub information: Vec<f64>,
-    /// The groups that are left to estimate tau, after the columns that are constant within them.
-    pub spare_groups: usize,
+    pub information: Information,
     pub correction: Correction,
 }
 
-/// Which anchor a row has.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Anchor {
-    Fitted(usize),
-    /// A fresh draw from the population.
-    New,
-    Reference,
+/// A function of the parameters and the effects, in the user's units, to first order about the modes.
+#[derive(Debug, Clone)]
+pub(crate) struct Linearised {
+    pub value: f64,
+    /// Its derivatives in the search coordinates, through the modes too.
+    pub gradient: Vec<f64>,
+    /// Its derivatives in fitted effects, each with its group.
+    pub effects: Vec<(usize, usize, f64)>,
+    /// Its derivatives in the standard normal draws behind any new groups' effects.
+    pub fresh: Vec<f64>,
+    /// Whether it is about the population, so that the upper level's error counts in full.
+    is_population: bool,
 }
 
 /// An approximation under one correction, at one level.
 pub(crate) struct Intervals<'a> {
-    model: &'a Model,
-    fit: &'a Approximation,
-    total: DMatrix<f64>,
+    pub model: &'a Model,
+    pub fit: &'a Approximation,
+    pub total: DMatrix<f64>,
     corrected: DMatrix<f64>,
-    /// Sigma over the coordinates outside the location; empty where quantiles are normal.
+    /// Sigma over the coordinates that the working covariance depends on; empty where quantiles are
+    /// normal.
     spreads: DMatrix<f64>,
     probability: f64,
-    z: f64,
+    pub z: f64,
+}
+
+impl Linearised {
+    pub fn new(model: &Model) -> Self {
+        let (gradient, fresh) = (vec![0.0; model.parameters.len()], vec![0.0; model.effects.len()]);
+        Self { value: 0.0, gradient, effects: Vec::new(), fresh, is_population: true }
+    }
+
+    pub fn clear(&mut self) {
+        self.gradient.iter_mut().chain(&mut self.fresh).for_each(|entry| *entry = 0.0);
+        self.effects.clear();
+        self.is_population = true;
+    }
+
+    /// Adds `weight` times the derivatives of `other`.
+    pub fn add(&mut self, weight: f64, other: &Self) {
+        let ours = self.gradient.iter_mut().chain(&mut self.fresh);
+        ours.zip(other.gradient.iter().chain(&other.fresh))
+            .for_each(|(out, entry)| *out += weight * entry);
+        self.effects.extend(
+            other.effects.iter().map(|&(effect, group, own)| (effect, group, weight * own)),
+        );
+        self.is_population &= other.is_population;
+    }
+
+    /// The SD that new groups give it, at fixed parameters.
+    pub fn fresh_sd(&self) -> f64 {
+        self.fresh.iter().map(|loading| loading * loading).sum::<f64>().sqrt()
+    }
 }
 
 /// Half the squared normal quantile at `level`.
@@ -82,9 +113,12 @@ pub(crate) fn kappa(level: f64) -> f64 {
 impl Correction {
     /// The factor by which each upper-level parameter's error reaches the lower level.
     pub(crate) fn shares(self, model: &Model, level: f64) -> Result<Vec<f64>> {
-        let units =
-            if model.grouping().is_some() { model.anchor_count() as f64 } else { model.count };
-        let references = model.predictors.len() as f64;
+        let units = model
+            .groupings
+            .first()
+            .map_or(model.outcomes[0].count, |grouping| grouping.len() as f64);
+        let references =
+            model.outcomes.iter().map(|outcome| outcome.predictors.len()).sum::<usize>() as f64;
         if self == Self::Inflate && units <= references {
             return Err(Error::Input(format!(
                 "the correction \"inflate\" needs more groups (or rows, without groups) than the \
@@ -110,13 +144,15 @@ impl Approximation {
         level: f64,
     ) -> Result<Intervals<'a>> {
         let total = self.covariance.total();
-        let others = if correction == Correction::Propagate { self.location.1.len() } else { 0 };
-        let (first, probability) = (self.location.0.nrows(), 0.5 + 0.5 * level);
+        let others =
+            self.local.covariance_slopes.iter().filter(|_| correction == Correction::Propagate);
+        let (others, probability): (Vec<usize>, _) =
+            (others.map(|(index, _)| *index).collect(), 0.5 + 0.5 * level);
         Ok(Intervals {
             model,
             fit: self,
             corrected: self.covariance.with_shares(&correction.shares(model, level)?),
-            spreads: total.view((first, first), (others, others)).into_owned(),
+            spreads: select(&total, &others, &others),
             total,
             probability,
             z: normal::quantile(probability),
@@ -135,135 +171,140 @@ impl Intervals<'_> {
         Bell { centre: 0.0, ..bell }.quantile(self.probability, self.z)
     }
 
-    /// Satterthwaite's degrees of freedom for a function of the location's globals.
+    /// Satterthwaite's degrees of freedom for a function of the globals.
     fn degrees_of_freedom(&self, gradient: &[f64]) -> f64 {
-        let (covariance, slopes) = &self.fit.location;
-        let slopes: Vec<f64> = slopes.iter().map(|slope| quadratic_form(slope, gradient)).collect();
-        satterthwaite(quadratic_form(covariance, gradient), quadratic_form(&self.spreads, &slopes))
+        let Local { working_covariance, covariance_slopes, .. } = &self.fit.local;
+        let slopes: Vec<f64> =
+            covariance_slopes.iter().map(|(_, slope)| quadratic_form(slope, gradient)).collect();
+        satterthwaite(
+            quadratic_form(working_covariance, gradient),
+            quadratic_form(&self.spreads, &slopes),
+        )
     }
 
-    /// The distribution of a quantity that is not a scale.
-    pub fn bell(&self, quantity: Quantity) -> Bell {
-        let mut gradient = vec![0.0; self.fit.parameters.len()];
-        let centre = match quantity {
-            Quantity::Parameter(index) => {
-                let (constant, weights) = Quantity::linear(self.model, index);
-                weights.iter().for_each(|&(k, weight)| gradient[k] = weight);
-                weights
-                    .iter()
-                    .fold(constant, |sum, &(k, weight)| sum + weight * self.fit.parameters[k])
-            }
-            Quantity::Intercept(index) => {
-                let design = self.model.predictors[index].zero_row();
-                self.linearise(index, (&design, 0), Anchor::Reference, &mut gradient).0
-            }
+    /// The degrees of freedom of a function of fitted effects, given its `own` variance at fixed
+    /// parameters and its whole `variance`. They follow the intercept effect with the fewest groups.
+    fn effect_freedom(&self, linear: &Linearised, [own, variance]: [f64; 2]) -> f64 {
+        let (Approximation { local, parameters, maps, point, .. }, effects) =
+            (self.fit, &self.model.effects);
+        let is_few = |&&(k, ..): &&(usize, usize, f64)| {
+            effects[k].slope.is_none()
+                && effects[k].spare_groups < FEW_GROUPS
+                && parameters[effects[k].scale] > 0.0
         };
-        // An intercept contains its reference, so it belongs with the upper level.
-        let covariance =
-            if quantity.is_coefficient(self.model) { &self.corrected } else { &self.total };
-        let scale = quadratic_form(covariance, &gradient).max(0.0).sqrt();
-        Bell { centre, scale, df: self.degrees_of_freedom(&gradient) }
-    }
-
-    pub fn quantity(&self, quantity: Quantity) -> Estimate {
-        let index = match quantity {
-            Quantity::Parameter(index) if quantity.is_scale(self.model) => index,
-            _ => return self.estimate(self.bell(quantity)),
-        };
-        let (unit, spread) =
-            (self.model.parameters[index].units.scale, self.total[(index, index)].sqrt());
-        let (scale, stretch, _) = self.fit.map.at(self.fit.point[index]);
-        let (estimate, sd) = (unit * scale, unit * stretch * spread);
-        if scale == 0.0 {
-            // Zero has no logarithm, but the criterion is quadratic in the coordinate about it.
-            return Estimate {
-                estimate,
-                sd,
-                lower: 0.0,
-                upper: unit * self.fit.map.at(self.z * spread).0,
-            };
-        }
-        let factor = crate::math::elementary::exp((self.z * sd / estimate).min(600.0));
-        Estimate { estimate, sd, lower: estimate / factor, upper: estimate * factor }
-    }
-
-    pub fn anchor(&self, group: usize) -> Bell {
-        let (local, units) = (&self.fit.local, self.model.location().units);
-        let gradient = local.sensitivity.column(group);
-        let own = local.anchor_variances[group];
-        let variance = (own + quadratic_form(&self.corrected, gradient.as_slice())).max(0.0);
-        let df = self.anchor_freedom(group, gradient.as_slice(), [own, variance]);
-        Bell {
-            centre: units.to_user(local.anchors[group]),
-            scale: units.scale * variance.sqrt(),
-            df,
-        }
-    }
-
-    /// The degrees of freedom of a quantity with this anchor in it, given its gradient, its `own`
-    /// variance at fixed parameters, and its whole `variance`.
-    fn anchor_freedom(&self, group: usize, gradient: &[f64], [own, variance]: [f64; 2]) -> f64 {
-        let Approximation { local, parameters, location: (covariance, slopes), .. } = self.fit;
-        let is_needed = self.fit.spare_groups < FEW_GROUPS && !self.spreads.is_empty();
-        let Some(tau) = self.model.tau_index().filter(|&tau| is_needed && parameters[tau] > 0.0)
-        else {
+        let fewest =
+            linear.effects.iter().filter(is_few).min_by_key(|(k, ..)| effects[*k].spare_groups);
+        let Some(&(effect, group, _)) = fewest.filter(|_| !self.spreads.is_empty()) else {
             return f64::INFINITY;
         };
-        let shrinkage = local.anchor_variances[group] / parameters[tau].powi(2);
-        let by_log_tau = variance_slope(shrinkage, own, quadratic_form(covariance, gradient));
-        let slope = by_log_tau * self.fit.map.at(self.fit.point[tau]).1 / parameters[tau]
-            + quadratic_form(&slopes[tau - covariance.nrows()], gradient);
+        let tau = effects[effect].scale;
+        let shrinkage =
+            local.variance(self.model, &[(effect, group, 1.0)]) / parameters[tau].powi(2);
+        let by_log_tau = variance_slope(
+            shrinkage,
+            own,
+            quadratic_form(&local.working_covariance, &linear.gradient),
+        );
+        let inherited = local.covariance_slopes.iter().filter(|(index, _)| *index == tau);
+        let slope = by_log_tau * maps[tau].at(point[tau]).1 / parameters[tau]
+            + inherited.map(|(_, slope)| quadratic_form(slope, &linear.gradient)).sum::<f64>();
         satterthwaite(variance, slope * slope * self.total[(tau, tau)])
     }
 
-    /// A row's predictor, with its variance given all the parameters. Overwrites `gradient` with its
-    /// derivatives in them, through the anchor too.
-    fn linearise(
-        &self,
-        index: usize,
-        row: (&Design, usize),
-        anchor: Anchor,
-        gradient: &mut [f64],
-    ) -> (f64, f64) {
-        let (predictor, Approximation { parameters, local, .. }) =
-            (&self.model.predictors[index], self.fit);
-        let (theta, variance) = match anchor {
-            Anchor::Fitted(group) => (local.anchors[group], local.anchor_variances[group]),
-            Anchor::New => (parameters[predictor.reference()], self.model.tau(parameters).powi(2)),
-            Anchor::Reference => (parameters[predictor.reference()], 0.0),
+    pub fn bell(&self, linear: &Linearised) -> Bell {
+        let own = self.fit.local.variance(self.model, &linear.effects)
+            + dot(&linear.fresh, &linear.fresh);
+        let covariance = if linear.is_population { &self.total } else { &self.corrected };
+        let variance = (own + quadratic_form(covariance, &linear.gradient)).max(0.0);
+        let df = match linear.effects.is_empty() {
+            true if own == 0.0 => self.degrees_of_freedom(&linear.gradient),
+            _ => self.effect_freedom(linear, [own, variance]),
         };
-        gradient.fill(0.0);
-        let (eta, slope) = predictor.linearise(row, theta, parameters, gradient);
-        if let Anchor::Fitted(group) = anchor {
-            gradient
-                .iter_mut()
-                .zip(local.sensitivity.column(group))
-                .for_each(|(out, s)| *out += slope * s);
-        } else {
-            gradient[predictor.reference()] = slope;
-        }
-        gradient.iter_mut().for_each(|entry| *entry *= predictor.units.scale);
-        (predictor.units.to_user(eta), variance * (slope * predictor.units.scale).powi(2))
+        Bell { centre: linear.value, scale: variance.sqrt(), df }
     }
 
-    /// A row's predictor on the link scale, and its SD at fixed parameters.
-    /// `gradient` is scratch space, an entry a parameter.
+    fn add_effect(&self, (effect, group, weight): (usize, usize, f64), out: &mut Linearised) {
+        let sensitivity =
+            self.fit.local.sensitivity.column(self.model.strata().range(effect).start + group);
+        out.gradient.iter_mut().zip(&sensitivity).for_each(|(out, entry)| *out += weight * entry);
+        out.effects.push((effect, group, weight));
+        out.is_population = false;
+    }
+
+    pub fn linearised(&self, combination: &Combination) -> Linearised {
+        let mut linear = Linearised::new(self.model);
+        linear.value = combination.value(self.model, &self.fit.parameters, &self.fit.local.effects);
+        combination.parameters.iter().for_each(|&(index, weight)| linear.gradient[index] += weight);
+        linear.is_population = combination
+            .parameters
+            .iter()
+            .any(|&(k, _)| self.model.parameters[k].kind == Kind::Reference);
+        combination.effects.iter().for_each(|&term| self.add_effect(term, &mut linear));
+        linear
+    }
+
+    pub fn combination(&self, combination: &Combination) -> Bell {
+        self.bell(&self.linearised(combination))
+    }
+
+    pub fn quantity(&self, quantity: Quantity) -> Estimate {
+        match (quantity, quantity.kind(self.model)) {
+            (Quantity::Parameter(index), Some(Kind::Reference | Kind::Coefficient(_))) => {
+                self.estimate(self.combination(&Combination::parameter(self.model, index)))
+            }
+            (Quantity::Parameter(index), _) => self.bounded(index),
+            (Quantity::Intercept(index), _) => {
+                let mut linear = Linearised::new(self.model);
+                self.row(
+                    index,
+                    (&self.model.predictors[index].zero_row(), 0),
+                    |_| Member::Zero,
+                    &mut linear,
+                );
+                self.estimate(self.bell(&linear))
+            }
+        }
+    }
+
+    /// Makes `out` a row's predictor `index`, given which group of each grouping it is a `member` of.
     pub fn row(
         &self,
         index: usize,
-        row: (&Design, usize),
-        anchor: Anchor,
-        gradient: &mut [f64],
-    ) -> (Estimate, f64) {
-        let (centre, own) = self.linearise(index, row, anchor, gradient);
-        let covariance =
-            if matches!(anchor, Anchor::Reference) { &self.total } else { &self.corrected };
-        let scale = (own + quadratic_form(covariance, gradient)).max(0.0).sqrt();
-        let df = match anchor {
-            Anchor::Fitted(group) => self.anchor_freedom(group, gradient, [own, scale * scale]),
-            Anchor::New => f64::INFINITY,
-            Anchor::Reference => self.degrees_of_freedom(gradient),
+        (design, row): (&Design, usize),
+        member: impl Fn(usize) -> Member,
+        out: &mut Linearised,
+    ) {
+        let (model, Approximation { parameters, local, .. }) = (self.model, self.fit);
+        let (predictor, member) =
+            (&model.predictors[index], |effect: usize| member(model.effects[effect].grouping));
+        let mode = |effect: usize| match member(effect) {
+            Member::Fitted(group) => local.effects[model.strata().range(effect).start + group],
+            _ => 0.0,
         };
-        (self.estimate(Bell { centre, scale, df }), own.sqrt())
+        out.clear();
+        let theta = parameters[predictor.reference()] + predictor.anchored.map_or(0.0, mode);
+        let (mut eta, slope) =
+            predictor.linearise((design, row), theta, parameters, &mut out.gradient);
+        out.gradient[predictor.reference()] = slope;
+        out.gradient[predictor.parameters.clone()]
+            .iter_mut()
+            .for_each(|entry| *entry *= predictor.units.scale);
+        for &effect in predictor.effects.iter().filter(|&&effect| member(effect) != Member::Zero) {
+            let mut z = slope;
+            if predictor.anchored != Some(effect) {
+                z = model.effects[effect].slope.map_or(1.0, |(place, _)| design.slopes[place][row]);
+                eta += z * mode(effect);
+            }
+            out.is_population = false;
+            match member(effect) {
+                Member::Fitted(group) => {
+                    self.add_effect((effect, group, z * predictor.units.scale), out)
+                }
+                _ => (0..=effect).for_each(|b| {
+                    out.fresh[b] += z * predictor.units.scale * local.lambda[(effect, b)]
+                }),
+            }
+        }
+        out.value = predictor.units.to_user(eta);
     }
 }

@@ -1,19 +1,26 @@
 //! What every kind of fit can tell: tables and predictions, from a normal approximation or draws.
 
 pub(crate) mod approximation;
+mod bounded;
 pub(crate) mod draws;
+mod groups;
 mod predict;
 pub(crate) mod quantity;
-
-use std::ops::Range;
+mod request;
+mod smooths;
 
 use approximation::Approximation;
 pub use approximation::Correction;
 pub use draws::Draws;
-pub use predict::{GroupEffects, PredictOptions, PredictionKind};
-use quantity::Quantity;
+pub use groups::{GroupEstimate, GroupTable};
+use quantity::{Combination, Quantity};
+pub use request::{GroupEffects, PredictOptions, PredictionKind};
+pub use smooths::SmoothEstimate;
 
 use crate::error::check_level;
+use crate::marginal::Covariance;
+use crate::model::priors::Belief;
+use crate::model::working::Working;
 use crate::model::{Kind, Model};
 use crate::{Error, Result};
 
@@ -29,24 +36,55 @@ pub struct Estimate {
 /// A row of a table.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Named {
-    /// The slot for a reference or a coefficient, and the group for a scale.
+    pub outcome: String,
+    /// The slot for a reference or a coefficient, and the group for a scale or a correlation.
     pub owner: String,
     pub term: String,
+    /// The second term of a correlation.
+    pub other: Option<String>,
     pub value: Estimate,
 }
 
-/// One group's anchor.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct GroupEstimate {
-    pub anchor: Estimate,
-    /// The anchor's estimate less theta_ref's.
-    pub deviation: f64,
-    /// The number of rows, counted by their weights.
-    pub count: f64,
-    /// The group's own intercept-only estimate, given the fitted effects of the covariates.
-    pub raw: f64,
-    /// The weight of theta_ref in the estimate, 1 / (1 + tau^2 information), from 0 to 1.
-    pub shrinkage: f64,
+/// A slot, of one outcome or of every outcome that has it. It converts from the slot's name, and
+/// from an outcome's and a slot's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Which<'a> {
+    pub outcome: Option<&'a str>,
+    pub slot: &'a str,
+}
+
+impl<'a> From<&'a str> for Which<'a> {
+    fn from(slot: &'a str) -> Self {
+        Self { outcome: None, slot }
+    }
+}
+
+impl<'a> From<(&'a str, &'a str)> for Which<'a> {
+    fn from((outcome, slot): (&'a str, &'a str)) -> Self {
+        Self { outcome: Some(outcome), slot }
+    }
+}
+
+/// What the data say of each thing that a scale shrinks, at the Laplace fit.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Information {
+    /// Each group's, on each of its effects.
+    pub effects: Vec<f64>,
+    /// By parameter; 0 but for coefficients with a shared scale.
+    pub coefficients: Vec<f64>,
+}
+
+impl Information {
+    pub fn new(model: &Model, (working, covariance): (&Working, &Covariance), at: &[f64]) -> Self {
+        let own = |(index, belief): (usize, &Belief)| match *belief {
+            Belief::Shared(scale) => {
+                (1.0 / covariance.conditional[(index, index)] - at[scale].powi(-2)).max(0.0)
+            }
+            _ => 0.0,
+        };
+        let coefficients = model.prior.beliefs.iter().enumerate().map(own).collect();
+        Self { effects: working.information(model, at), coefficients }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -63,13 +101,60 @@ pub struct Posterior<'a> {
 }
 
 impl Model {
-    pub(crate) fn slot(&self, name: &str) -> Result<usize> {
-        let slots = self.predictors.iter().enumerate().map(|(index, p)| (p.slot.name, index));
-        Error::choose("slot", name, &slots.collect::<Vec<_>>())
+    /// The predictors of `slot`, or of every slot, of `outcome`, or of every outcome.
+    fn chosen(&self, outcome: Option<&str>, slot: Option<&str>) -> Result<Vec<usize>> {
+        let all = 0..self.outcomes[self.outcomes.len() - 1].predictors.end;
+        let all = outcome.map_or(Ok(all), |name| {
+            self.outcome_named(Some(name)).map(|own| own.predictors.clone())
+        })?;
+        let name = |index: usize| self.predictors[index].slot.name;
+        match (
+            slot,
+            all.clone().filter(|&k| slot.is_none_or(|slot| name(k) == slot)).collect::<Vec<_>>(),
+        ) {
+            (Some(slot), chosen) if chosen.is_empty() => {
+                Err(Error::unknown("slot", slot, all.map(name)))
+            }
+            (_, chosen) => Ok(chosen),
+        }
+    }
+
+    /// The one predictor that `which` names.
+    pub(crate) fn predictor(&self, which: Which) -> Result<usize> {
+        match self.chosen(which.outcome, Some(which.slot))?[..] {
+            [only] => Ok(only),
+            _ => self.outcome_named(None).map(|outcome| outcome.predictors.start),
+        }
     }
 }
 
 impl Posterior<'_> {
+    fn information(&self) -> &Information {
+        match self.form {
+            Form::Normal(normal) => &normal.information,
+            Form::Sampled(draws) => &draws.information,
+        }
+    }
+
+    /// The estimate and the interval of each of `combinations`.
+    fn estimates(&self, combinations: &[Combination], level: f64) -> Result<Vec<Estimate>> {
+        check_level(level)?;
+        Ok(match self.form {
+            Form::Normal(normal) => {
+                let intervals = normal.intervals(self.model, normal.correction, level)?;
+                combinations
+                    .iter()
+                    .map(|one| intervals.estimate(intervals.combination(one)))
+                    .collect()
+            }
+            Form::Sampled(draws) => draws::map_sorted(
+                combinations,
+                |combination| draws.combination(self.model, combination).into(),
+                |_, sorted| draws::summarise(sorted, level),
+            ),
+        })
+    }
+
     fn table(&self, level: f64, is_wanted: impl Fn(Quantity) -> bool) -> Result<Vec<Named>> {
         check_level(level)?;
         let quantities = Quantity::all(self.model);
@@ -83,83 +168,68 @@ impl Posterior<'_> {
                 draws::summarise_all(wanted.clone().map(|(k, _)| &draws.reported[k][..]), level)
             }
         };
-        let named = |((_, quantity), value): ((usize, &Quantity), Estimate)| {
-            let (owner, term) = quantity.labels(self.model);
-            Named { owner: owner.into(), term: term.into(), value }
-        };
-        Ok(wanted.zip(values).map(named).collect())
-    }
-
-    /// The reference of `slot`, or of every slot: the value for an average row, on the link scale.
-    pub fn reference(&self, slot: Option<&str>, level: f64) -> Result<Vec<Named>> {
-        let slot = slot.map(|name| self.model.slot(name)).transpose()?;
-        self.table(level, |quantity| {
-            quantity.kind(self.model) == Some(Kind::Reference)
-                && slot.is_none_or(|slot| quantity.predictor(self.model) == slot)
-        })
-    }
-
-    /// The intercept at covariates = 0, and the coefficients, of one slot.
-    pub fn coef(&self, slot: &str, level: f64) -> Result<Vec<Named>> {
-        let slot = self.model.slot(slot)?;
-        self.table(level, |quantity| {
-            matches!(quantity.kind(self.model), None | Some(Kind::Coefficient(_)))
-                && quantity.predictor(self.model) == slot
-        })
-    }
-
-    /// The SDs of one slot's group effects, and any learned scales of its coefficients.
-    pub fn scales(&self, slot: &str, level: f64) -> Result<Vec<Named>> {
-        let slot = self.model.slot(slot)?;
-        self.table(level, |quantity| {
-            quantity.is_scale(self.model) && quantity.predictor(self.model) == slot
-        })
-    }
-
-    /// The anchors of the grouping `name`, which may be left out where there is only one, in the
-    /// order of [`Model::groups`].
-    pub fn groups(&self, name: Option<&str>, slot: &str, level: f64) -> Result<Vec<GroupEstimate>> {
-        check_level(level)?;
-        let model = self.model;
-        let Some(grouping) = model.predictors[model.slot(slot)?].grouping else {
-            return Err(Error::Input(format!("the slot {slot:?} has no groups")));
-        };
-        let known = model.groupings[grouping].name.as_str();
-        Error::choose("grouping", name.unwrap_or(known), &[(known, ())])?;
-        let (parameters, anchors, information) = match self.form {
-            Form::Normal(normal) => {
-                let intervals = normal.intervals(model, normal.correction, level)?;
-                let anchors =
-                    (0..model.anchor_count()).map(|g| intervals.estimate(intervals.anchor(g)));
-                (normal.parameters.clone(), anchors.collect(), &normal.information)
-            }
-            Form::Sampled(draws) => (
-                draws.means(),
-                draws::summarise_all(draws.anchors_by_group(), level),
-                &draws.information,
-            ),
-        };
-        let (reference, tau) =
-            (model.location().units.to_user(parameters[0]), model.tau(&parameters));
-        let groups = model.anchor_rows().zip(anchors).zip(information);
-        Ok(groups
-            .map(|((rows, anchor), information): ((_, Estimate), _)| GroupEstimate {
-                anchor,
-                deviation: anchor.estimate - reference,
-                count: model.count_of(rows.clone()),
-                raw: raw_estimate(model, rows, anchor.estimate, &parameters),
-                shrinkage: 1.0 / (1.0 + tau * tau * information),
-            })
+        Ok(wanted
+            .zip(values)
+            .map(|((_, quantity), value)| quantity.named(self.model, value))
             .collect())
     }
-}
 
-fn raw_estimate(model: &Model, rows: Range<usize>, anchor: f64, parameters: &[f64]) -> f64 {
-    let (location, mut unused) = (model.location(), vec![0.0; parameters.len()]);
-    let theta = location.units.to_standard(anchor);
-    let rest = |row| {
-        location.linearise((&model.designs[0], row), theta, parameters, &mut unused).0 - theta
-    };
-    let rest: Vec<f64> = rows.clone().map(rest).collect();
-    location.units.to_user(model.outcome().intercept(rows, model.weights.as_deref(), Some(&rest)))
+    /// The rows of the chosen predictors whose kind `is_wanted`. An intercept has no kind.
+    fn rows(
+        &self,
+        chosen: &[usize],
+        level: f64,
+        is_wanted: fn(Option<Kind>) -> bool,
+    ) -> Result<Vec<Named>> {
+        let model = self.model;
+        self.table(level, |quantity| {
+            is_wanted(quantity.kind(model)) && chosen.contains(&quantity.predictor(model))
+        })
+    }
+
+    /// The references, each the value for an average row on the link scale: all, or those of one
+    /// outcome or slot.
+    pub fn reference(
+        &self,
+        outcome: Option<&str>,
+        slot: Option<&str>,
+        level: f64,
+    ) -> Result<Vec<Named>> {
+        self.rows(&self.model.chosen(outcome, slot)?, level, |kind| kind == Some(Kind::Reference))
+    }
+
+    /// The intercept at covariates = 0, and the coefficients, but for those that a smooth penalises.
+    pub fn coef<'a>(&self, which: impl Into<Which<'a>>, level: f64) -> Result<Vec<Named>> {
+        let (Which { outcome, slot }, model) = (which.into(), self.model);
+        let chosen = model.chosen(outcome, Some(slot))?;
+        self.table(level, |quantity| {
+            chosen.contains(&quantity.predictor(model))
+                && (quantity.kind(model).is_none() || quantity.is_free_coefficient(model))
+        })
+    }
+
+    /// The SDs of the group effects for the covariates as they were given, and the learned scales
+    /// of coefficients and smooths.
+    pub fn scales<'a>(&self, which: impl Into<Which<'a>>, level: f64) -> Result<Vec<Named>> {
+        let Which { outcome, slot } = which.into();
+        let is_scale = |kind| {
+            matches!(kind, Some(Kind::GroupScale(_) | Kind::SharedScale(_) | Kind::Smoothness))
+        };
+        self.rows(&self.model.chosen(outcome, Some(slot))?, level, is_scale)
+    }
+
+    /// The correlations between group effects, likewise, and for a location between residuals.
+    pub fn correlations<'a>(&self, which: impl Into<Which<'a>>, level: f64) -> Result<Vec<Named>> {
+        let (Which { outcome, slot }, model) = (which.into(), self.model);
+        let chosen = model.chosen(outcome, Some(slot))?;
+        self.table(level, |quantity| match quantity.kind(model) {
+            Some(Kind::Angle(pair)) => {
+                pair.iter().any(|&k| chosen.contains(&model.effects[k].predictor))
+            }
+            Some(Kind::Residual(pair)) => {
+                pair.iter().any(|&k| chosen.contains(&model.outcomes[k].predictors.start))
+            }
+            _ => false,
+        })
+    }
 }

@@ -1,131 +1,109 @@
 //! Predictions for the rows of the fit, or for new ones.
 
-use std::str::FromStr;
+use std::ops::Range;
 
-use super::approximation::{Anchor, Intervals};
-use super::draws::{Draws, row_draws, summarise};
+use super::approximation::{Intervals, Linearised};
+use super::draws::{Draws, summarise};
+use super::request::{Needs, PredictOptions, PredictionKind, Request};
 use super::{Estimate, Form, Posterior};
+use crate::Result;
 use crate::diagnostics::Sorter;
 use crate::error::check_level;
-use crate::family::{Link, Size};
+use crate::family::Link;
 use crate::frame::Frame;
-use crate::math::random::Random;
-use crate::model::predictor::Design;
-use crate::model::{Model, read_trials};
+use crate::model::Model;
 use crate::parallel::{self, Monitor};
-use crate::{Error, Result};
 
-/// The scale of a prediction.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum PredictionKind {
-    /// The mean of the outcome; for another slot, that slot's value.
-    #[default]
-    Mean,
-    /// The predictor, with its offset.
-    Link,
-}
+/// The nodes and weights of the 7-point Gauss-Hermite rule for a standard normal, from the centre out.
+const HERMITE: [(f64, f64); 4] = [
+    (0.0, 0.457_142_857_142_857_1),
+    (1.154_405_394_739_968_2, 0.240_123_178_605_012_7),
+    (2.366_759_410_734_541, 0.030_757_123_967_586_5),
+    (3.750_439_717_725_742, 0.000_548_268_855_972_217),
+];
 
-/// Which anchor each row is given.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum GroupEffects {
-    /// Its group's. A group that the fit has not seen is a new draw.
-    #[default]
-    Fitted,
-    /// A new draw from the population.
-    New,
-    /// theta_ref itself.
-    Zero,
-}
-
-impl FromStr for PredictionKind {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Error::choose("kind", name, &[("mean", Self::Mean), ("link", Self::Link)])
-    }
-}
-
-impl FromStr for GroupEffects {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let choices = [("fitted", Self::Fitted), ("new", Self::New), ("zero", Self::Zero)];
-        Error::choose("choice of groups", name, &choices)
-    }
-}
-
-/// What to predict.
-#[derive(Debug, Clone, PartialEq)]
-pub struct PredictOptions {
-    pub kind: PredictionKind,
-    pub groups: GroupEffects,
-    pub slot: String,
-    pub level: f64,
-}
-
-impl Default for PredictOptions {
-    fn default() -> Self {
-        Self {
-            kind: PredictionKind::Mean,
-            groups: GroupEffects::Fitted,
-            slot: "mu".into(),
-            level: 0.95,
-        }
-    }
-}
-
-/// Rows that are ready to be predicted.
-struct Request<'a> {
-    predictor: usize,
-    design: &'a Design,
-    /// Each row's group among the fitted ones, where that is wanted and there is one.
-    groups: Vec<Option<u32>>,
-    /// The anchor of the other rows.
-    otherwise: Anchor,
-    trials: Option<&'a [f64]>,
-    link: Link,
+/// The mean of `function` when the entries of `eta` from `first` on are independent normals with `sds`.
+fn average(
+    function: &dyn Fn(&[f64]) -> f64,
+    eta: &mut [f64],
+    (first, sds): (usize, &[f64]),
+) -> f64 {
+    let Some(slot) = (first..sds.len()).find(|&slot| sds[slot] > 0.0) else { return function(eta) };
+    let (centre, mirrored) =
+        (eta[slot], HERMITE[1..].iter().map(|&(node, weight)| (-node, weight)));
+    let term = |(node, weight): (f64, f64)| {
+        eta[slot] = centre + node * sds[slot];
+        weight * average(function, eta, (slot + 1, sds))
+    };
+    let mean = HERMITE.into_iter().chain(mirrored).map(term).sum();
+    eta[slot] = centre;
+    mean
 }
 
 impl Request<'_> {
-    fn anchor(&self, row: usize) -> Anchor {
-        self.groups
-            .get(row)
-            .copied()
-            .flatten()
-            .map_or(self.otherwise, |g| Anchor::Fitted(g as usize))
+    /// The map from the one predictor that is needed to the prediction, for one trial.
+    fn link(&self, model: &Model) -> Link {
+        let is_plain = self.needs.kind == PredictionKind::Link;
+        if is_plain {
+            Link::Identity
+        } else {
+            model.predictors[self.needs.predictors.start].slot.link
+        }
     }
 
-    fn trials(&self, row: usize) -> f64 {
-        self.trials.map_or(1.0, |all| all[row])
-    }
-
-    fn transform(&self, row: usize, eta: f64) -> (f64, f64) {
-        let (value, slope) = self.link.invert(eta);
-        (self.trials(row) * value, self.trials(row) * slope)
+    /// A mean that depends on several slots. It is positive, so its logarithm is taken as normal.
+    fn joint_mean(&self, slots: &[Linearised], sum: &mut Linearised) -> f64 {
+        const STEP: f64 = 1e-5;
+        let mean = |eta: &[f64]| self.needs.outcome.family.moments(1.0, eta)[0];
+        let mut eta: Vec<f64> = slots.iter().map(|slot| slot.value).collect();
+        sum.clear();
+        for (k, slot) in slots.iter().enumerate() {
+            let [above, below] = [STEP, -STEP].map(|step| {
+                eta[k] = slot.value + step;
+                mean(&eta).ln()
+            });
+            eta[k] = slot.value;
+            sum.add((above - below) / (2.0 * STEP), slot);
+        }
+        sum.value = mean(&eta).ln();
+        average(&mean, &mut eta, (0, &slots.iter().map(Linearised::fresh_sd).collect::<Vec<_>>()))
     }
 
     fn approximate(
         &self,
+        model: &Model,
         intervals: &Intervals,
-        rows: std::ops::Range<usize>,
-        size: usize,
+        rows: Range<usize>,
     ) -> Vec<Estimate> {
-        let mut gradient = vec![0.0; size];
+        let (mut slots, mut sum) =
+            (vec![Linearised::new(model); self.designs.len()], Linearised::new(model));
         let predict = |row| {
-            let anchor = self.anchor(row);
-            let (eta, own) =
-                intervals.row(self.predictor, (self.design, row), anchor, &mut gradient);
-            let [(centre, slope), lower, upper] =
-                [eta.estimate, eta.lower, eta.upper].map(|x| self.transform(row, x));
-            // A new group has no mode of its own, and the value at theta_ref is only its median.
-            let moments = |sd: f64| self.link.moments(eta.estimate, sd);
-            let (estimate, sd) = match anchor {
-                Anchor::New => {
-                    (self.trials(row) * moments(own).0, self.trials(row) * moments(eta.sd).1)
+            for ((index, design), out) in
+                self.needs.predictors.clone().zip(&*self.designs).zip(&mut slots)
+            {
+                intervals.row(index, (design, row), |grouping| self.member(grouping, row), out);
+            }
+            let (link, linear, mean) = match &slots[..] {
+                [only] => (self.link(model), only, None),
+                _ => {
+                    let mean = self.joint_mean(&slots, &mut sum);
+                    (Link::Log, &sum, Some(mean))
                 }
-                _ => (centre, slope * eta.sd),
             };
-            Estimate { estimate, sd, lower: lower.0, upper: upper.0 }
+            let (eta, fresh) = (intervals.estimate(intervals.bell(linear)), linear.fresh_sd());
+            let [(centre, slope), (lower, _), (upper, _)] =
+                [eta.estimate, eta.lower, eta.upper].map(|x| link.invert(x));
+            // A new group has no mode of its own, and the value at theta_ref is only its median.
+            let (estimate, sd) = match fresh > 0.0 {
+                true => (
+                    mean.unwrap_or_else(|| link.moments(eta.estimate, fresh).0),
+                    link.moments(eta.estimate, eta.sd).1,
+                ),
+                false => (centre, slope * eta.sd),
+            };
+            let [estimate, sd, lower, upper] =
+                [estimate, sd, lower, upper].map(|value| value * self.trials(row));
+            Estimate { estimate, sd, lower, upper }
         };
         rows.map(predict).collect()
     }
@@ -133,70 +111,44 @@ impl Request<'_> {
     fn sample(
         &self,
         (model, draws): (&Model, &Draws),
-        new: &[f64],
-        rows: std::ops::Range<usize>,
+        fresh: &[Vec<f64>],
+        rows: Range<usize>,
         level: f64,
     ) -> Vec<Estimate> {
-        let predictor = &model.predictors[self.predictor];
-        let (mut fitted, mut values, mut sorter) =
-            (vec![0.0; new.len()], vec![0.0; new.len()], Sorter::new());
+        let (mut slots, mut eta) =
+            (vec![vec![0.0; draws.count()]; self.designs.len()], vec![0.0; self.designs.len()]);
+        let (mut values, mut sorter, link) =
+            (vec![0.0; draws.count()], Sorter::new(), self.link(model));
         let predict = |row| {
-            let theta = match self.anchor(row) {
-                Anchor::Fitted(group) => {
-                    let anchors = &draws.anchors()[group * new.len()..];
-                    fitted
-                        .iter_mut()
-                        .zip(anchors)
-                        .for_each(|(out, &x)| *out = predictor.units.to_standard(x));
-                    &fitted
-                }
-                Anchor::New => new,
-                Anchor::Reference => &draws.parameters[predictor.reference()],
-            };
-            row_draws(predictor, (self.design, row), (theta, &draws.parameters), &mut values);
-            values.iter_mut().for_each(|value| *value = self.transform(row, *value).0);
+            for ((index, design), out) in
+                self.needs.predictors.clone().zip(&*self.designs).zip(&mut slots)
+            {
+                draws.row(
+                    (model, index),
+                    (design, row),
+                    (|grouping| self.member(grouping, row), fresh),
+                    out,
+                );
+            }
+            for (draw, value) in values.iter_mut().enumerate() {
+                eta.iter_mut().zip(&slots).for_each(|(eta, slot)| *eta = slot[draw]);
+                *value = self.trials(row)
+                    * if let [only] = eta[..] {
+                        link.invert(only).0
+                    } else {
+                        self.needs.outcome.family.moments(1.0, &eta)[0]
+                    };
+            }
             summarise(sorter.sorted(&values), level)
         };
         rows.map(predict).collect()
     }
 }
 
-/// The columns besides the terms' that a prediction reads: its grouping, offset and trials.
-fn special_columns<'a>(
-    model: &'a Model,
-    predictor: usize,
-    options: &PredictOptions,
-) -> [Option<&'a str>; 3] {
-    let grouping =
-        model.predictors[predictor].grouping.filter(|_| options.groups == GroupEffects::Fitted);
-    let has_trials =
-        model.outcome().family.size() == Size::Trials && options.kind == PredictionKind::Mean;
-    [
-        grouping.map(|grouping| model.groupings[grouping].name.as_str()),
-        model.options.offset.as_deref().filter(|_| predictor == 0),
-        model.options.trials.as_deref().filter(|_| predictor == 0 && has_trials),
-    ]
-}
-
-/// Draws of a new group's anchor. Every row shares them, so a row's prediction is the same alone.
-fn new_anchors(model: &Model, draws: &Draws) -> Vec<f64> {
-    let mut anchors = draws.parameters[0].clone();
-    if let Some(tau) = model.tau_index() {
-        let mut random = Random::new(draws.seed, u64::MAX);
-        anchors
-            .iter_mut()
-            .zip(&draws.parameters[tau])
-            .for_each(|(theta, tau)| *theta += tau * random.normal());
-    }
-    anchors
-}
-
 impl<'a> Posterior<'a> {
     /// The columns that [`predict`](Self::predict) reads from a frame.
     pub fn prediction_columns(&self, options: &PredictOptions) -> Result<Vec<&'a str>> {
-        let index = self.model.slot(&options.slot)?;
-        let terms = self.model.predictors[index].codings().flat_map(|coding| coding.columns());
-        Ok(terms.chain(special_columns(self.model, index, options).into_iter().flatten()).collect())
+        Ok(Needs::new(self.model, options)?.columns())
     }
 
     /// One prediction for each row of `frame`, or else of the data that the model was built from.
@@ -208,82 +160,37 @@ impl<'a> Posterior<'a> {
         monitor: &Monitor,
     ) -> Result<Vec<Estimate>> {
         check_level(options.level)?;
-        let (model, index) = (self.model, self.model.slot(&options.slot)?);
-        let predictor = &model.predictors[index];
-        let [grouping, offset, trials] = special_columns(model, index, options);
-        let is_population = predictor.grouping.is_none() || options.groups == GroupEffects::Zero;
-        let mut request = Request {
-            predictor: index,
-            design: &model.designs[index],
-            groups: Vec::new(),
-            otherwise: if is_population { Anchor::Reference } else { Anchor::New },
-            trials: trials.and(model.outcome().size.as_deref()),
-            link: if options.kind == PredictionKind::Link {
-                Link::Identity
-            } else {
-                predictor.slot.link
-            },
+        let (model, level, needs) = (self.model, options.level, Needs::new(self.model, options)?);
+        let request = match frame {
+            Some(frame) => needs.of_frame(frame)?,
+            None => needs.of_fit(),
         };
-        let Some(frame) = frame else {
-            if grouping.is_some() {
-                let groups =
-                    model.anchor_rows().zip(0..).flat_map(|(rows, g)| rows.map(move |_| Some(g)));
-                request.groups = groups.collect();
-            }
-            return self.answer(
-                &request,
-                (&model.positions, model.input_rows),
-                options.level,
-                monitor,
-            );
+        let rows = request.positions.len();
+        let batches = |size: usize, work: &(dyn Fn(Range<usize>) -> Vec<Estimate> + Sync)| {
+            parallel::map((0..rows).step_by(size), |first| {
+                monitor.check().map(|()| work(first..rows.min(first + size)))
+            })
         };
-        let rows = frame.complete_rows(&self.prediction_columns(options)?)?;
-        if let (Some(name), Some(fitted)) = (grouping, model.grouping()) {
-            request.groups = fitted.levels.find(frame, name, &rows)?;
-        }
-        let design = predictor.design(
-            frame,
-            &rows,
-            offset.map(|name| frame.numbers(name, &rows)).transpose()?,
-        )?;
-        let trials = trials.map(|name| read_trials(frame, name, &rows)).transpose()?;
-        let request = Request { design: &design, trials: trials.as_deref(), ..request };
-        self.answer(&request, (&rows, frame.rows()), options.level, monitor)
-    }
-
-    fn answer(
-        &self,
-        request: &Request,
-        (positions, length): (&[u32], usize),
-        level: f64,
-        monitor: &Monitor,
-    ) -> Result<Vec<Estimate>> {
-        let batches =
-            |size: usize, work: &(dyn Fn(std::ops::Range<usize>) -> Vec<Estimate> + Sync)| {
-                parallel::map((0..positions.len()).step_by(size), |first| {
-                    monitor.check().map(|()| work(first..positions.len().min(first + size)))
-                })
-            };
         let batches = match self.form {
             Form::Normal(normal) => {
-                let intervals = normal.intervals(self.model, normal.correction, level)?;
-                batches(4096, &|rows| {
-                    request.approximate(&intervals, rows, normal.parameters.len())
-                })
+                let intervals = normal.intervals(model, normal.correction, level)?;
+                batches(4096, &|rows| request.approximate(model, &intervals, rows))
             }
             Form::Sampled(draws) => {
-                let new = new_anchors(self.model, draws);
-                batches(64, &|rows| request.sample((self.model, draws), &new, rows, level))
+                let fresh = draws.fresh_effects(model);
+                batches(64, &|rows| request.sample((model, draws), &fresh, rows, level))
             }
         };
         let unknown =
             Estimate { estimate: f64::NAN, sd: f64::NAN, lower: f64::NAN, upper: f64::NAN };
-        let (mut predictions, mut positions) = (vec![unknown; length], positions.iter());
+        let (mut predictions, mut positions) =
+            (vec![unknown; request.input_rows], request.positions.iter().enumerate());
         for batch in batches {
-            batch?
+            let counted = batch?
                 .into_iter()
                 .zip(&mut positions)
-                .for_each(|(value, &row)| predictions[row as usize] = value);
+                .filter(|(_, (row, _))| request.weights.is_none_or(|all| all[*row] > 0.0));
+            counted.for_each(|(value, (_, &position))| predictions[position as usize] = value);
         }
         Ok(predictions)
     }

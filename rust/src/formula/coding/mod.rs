@@ -1,9 +1,12 @@
 //! Terms and a frame to the columns of a design, repeatably for new data.
 
+mod smooths;
+
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+pub use smooths::Smooth;
 
 use super::algebra::MOST_ORDER;
 use super::basis::Weights;
@@ -25,6 +28,7 @@ pub struct Coding {
     /// Each column of the design is the product of its parts.
     products: Vec<Vec<Part>>,
     terms: Vec<Range<usize>>,
+    smooths: Vec<Smooth>,
 }
 
 /// One column of a numeric variable, or the indicator of one level of a factor.
@@ -81,7 +85,10 @@ impl Coding {
 
     /// Warnings about labels that look alike.
     pub fn warnings(&self) -> Vec<String> {
-        self.encoders.iter().filter_map(|encoder| encoder.levels()?.lookalikes()).collect()
+        let by = self.encoders.iter().filter_map(|encoder| encoder.smoother()?.by.as_deref());
+        let unlisted = by.filter(|by| !self.encoders.iter().any(|encoder| encoder.reads_as(by)));
+        let encoders = self.encoders.iter().chain(unlisted);
+        encoders.filter_map(|encoder| encoder.levels()?.lookalikes()).collect()
     }
 
     /// The frame's columns that the coding reads, once each.
@@ -118,10 +125,15 @@ impl Coding {
         let learn = |variable: &&Variable| Encoder::learn(variable, frame, rows, Weights(weights));
         let (encoders, values) = each(&variables, rows, learn)?.into_iter().unzip();
         let mut coding = Self { encoders, ..Self::default() };
-        for term in terms {
-            let members: Vec<usize> = term.variables.iter().map(|v| numbers[&v.key()]).collect();
-            coding.add_term(term, &members, &mut span)?;
+        let members = |term: &Term| term.variables.iter().map(|v| numbers[&v.key()]).collect();
+        let all_members: Vec<Vec<usize>> = terms.iter().map(members).collect();
+        for (term, members) in terms.iter().zip(&all_members) {
+            match members[..] {
+                [only] if term.has_smooth() => coding.add_smooth(term, only, &all_members)?,
+                _ => coding.add_term(term, members, &mut span)?,
+            }
         }
+        coding.share_columns();
         let mut seen = FxHashSet::default();
         if let Some(name) = coding.names.iter().find(|name| !seen.insert(*name)) {
             return Err(Error::Input(format!("two columns of the design are both named {name:?}")));

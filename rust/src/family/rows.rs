@@ -1,0 +1,89 @@
+//! The loop that turns one row's log density into [`Family::evaluate`](super::Family::evaluate).
+
+use super::jet::each;
+use super::{Buffer, Derivatives, Jet, Order, Rows, pair};
+use crate::math::simd::{apply, vectorised};
+use crate::math::vector::BLOCK;
+
+/// A log density with `K` slots, written for one row.
+pub trait RowDensity<const K: usize> {
+    /// The log density without [`Family::constant`](super::Family::constant), given the slots'
+    /// predictors. The loop over rows vectorises if this is `#[inline(always)]` and has no branches.
+    fn row(y: f64, size: f64, eta: [Jet<K>; K]) -> Jet<K>;
+}
+
+/// [`Family::evaluate`](super::Family::evaluate) for a [`RowDensity`]. The values are NaN if there
+/// are too few buffers.
+pub fn evaluate_rows<const K: usize, D: RowDensity<K>>(
+    rows: Rows,
+    eta: &[Buffer],
+    order: Order,
+    values: &mut Buffer,
+    out: Derivatives,
+) {
+    let fill = match order {
+        Order::First => fill::<K, false, false, D>,
+        Order::Location => fill::<K, true, false, D>,
+        Order::Full => fill::<K, true, true, D>,
+    };
+    fill(rows, eta, values, out.first, out.second, out.third);
+}
+
+/// Zero for a row without weight, even if the derivative has overflowed.
+#[inline(always)]
+fn weighted(weight: f64, derivative: f64) -> f64 {
+    if weight == 0.0 { 0.0 } else { weight * derivative }
+}
+
+// The outputs are separate arguments so that the compiler knows they do not overlap.
+#[apply(vectorised)]
+fn fill<const K: usize, const CURVED: bool, const FULL: bool, D: RowDensity<K>>(
+    rows: Rows,
+    eta: &[Buffer],
+    values: &mut Buffer,
+    first: &mut [Buffer],
+    second: &mut [Buffer],
+    third: &mut [Buffer],
+) {
+    let pairs = if CURVED { pair(0, K) } else { 0 };
+    let triples = K * if FULL { pairs } else { pairs.min(1) };
+    if eta.len() < K || first.len() < K || second.len() < pairs || third.len() < triples {
+        values.fill(f64::NAN);
+        return;
+    }
+    let Rows { y, size, weight } = rows;
+    for row in 0..y.len().min(size.len()).min(weight.len()).min(BLOCK) {
+        let mut point = [0.0; K];
+        each!([a] point[a] = eta[a].0[row]);
+        let (jet, weight) = (D::row(y[row], size[row], Jet::variables(point)), weight[row]);
+        values.0[row] = if (weight != 0.0) | jet.value.is_finite() { jet.value } else { 0.0 };
+        each!([a] first[a].0[row] = weighted(weight, jet.first(a)));
+        if CURVED {
+            each!([a, b] second[pair(a, b)].0[row] = weighted(weight, jet.second(a, b)));
+        }
+        if FULL {
+            each!([a, b] {
+                each!([c] third[pair(a, b) * K + c].0[row] = weighted(weight, jet.third(a, b, c)));
+            });
+        } else if CURVED {
+            each!([c] third[c].0[row] = weighted(weight, jet.third(0, 0, c)));
+        }
+    }
+}
+
+/// Writes `Family::evaluate` for a type that is a [`RowDensity`] with this many slots.
+macro_rules! evaluate_by_rows {
+    ($slots:literal) => {
+        fn evaluate(
+            &self,
+            rows: super::Rows,
+            eta: &[super::Buffer],
+            order: super::Order,
+            values: &mut super::Buffer,
+            out: super::Derivatives,
+        ) {
+            super::evaluate_rows::<$slots, Self>(rows, eta, order, values, out);
+        }
+    };
+}
+pub(super) use evaluate_by_rows;

@@ -1,0 +1,324 @@
+//! Symmetric matrices whose first unknowns can be eliminated without fill, leaving a dense tail.
+//!
+//! A matrix is a slice of *values*: its diagonal, and then one value for each entry of its
+//! [`Pattern`]. It is factorised as L D L' down to the tail. With no entries and no tail, every loop
+//! that is left runs over whole vectors.
+
+use std::ops::Range;
+
+use nalgebra::DMatrix;
+
+use super::large::Root;
+use crate::math::elementary::ln;
+use crate::math::simd::{apply, vectorised};
+use crate::math::vector::{add_product, dot, sum};
+
+/// Where a matrix is not zero. Any two rows of a column before the tail must form an entry too,
+/// unless both are in the tail.
+#[derive(Debug, Default)]
+pub(crate) struct Pattern {
+    pub size: usize,
+    /// The first unknown of the tail.
+    pub tail: usize,
+    /// The column and the greater row of each entry, by column and then by row.
+    places: Vec<[u32; 2]>,
+    /// Where each of those is among the values.
+    slots: Vec<u32>,
+    /// The columns before the tail that have entries.
+    columns: Vec<Column>,
+    /// For each pair of a column's entries, the first before the tail, the place that they update.
+    targets: Vec<u32>,
+}
+
+#[derive(Debug)]
+struct Column {
+    index: usize,
+    /// Its places: those with rows before the tail, and the rest.
+    near: Range<usize>,
+    far: Range<usize>,
+    first_target: usize,
+}
+
+impl Column {
+    fn all(&self) -> Range<usize> {
+        self.near.start..self.far.end
+    }
+}
+
+/// A matrix with some of its unknowns eliminated.
+struct Elimination {
+    pivots: Vec<f64>,
+    lower: Vec<f64>,
+    tail: DMatrix<f64>,
+    is_repaired: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Factor {
+    /// D, for the unknowns before the tail.
+    pub pivots: Vec<f64>,
+    /// L, by place.
+    lower: Vec<f64>,
+    pub root: Root,
+    /// Whether the matrix was not positive definite, and this is the factor of one that is.
+    pub is_repaired: bool,
+}
+
+/// The entries of a matrix's inverse on its pattern, and in all of its tail.
+#[derive(Debug)]
+pub(crate) struct Inverse {
+    pub values: Vec<f64>,
+    tail: DMatrix<f64>,
+}
+
+#[apply(vectorised)]
+fn divide(vector: &mut [f64], pivots: &[f64]) {
+    vector.iter_mut().zip(pivots).for_each(|(value, pivot)| *value /= pivot);
+}
+
+#[apply(vectorised)]
+fn divide_by_roots(vector: &mut [f64], pivots: &[f64]) {
+    vector.iter_mut().zip(pivots).for_each(|(value, pivot)| *value /= pivot.sqrt());
+}
+
+#[apply(vectorised)]
+fn logarithms(pivots: &[f64]) -> Vec<f64> {
+    let mut logs = pivots.to_vec();
+    logs.iter_mut().for_each(|value| *value = ln(*value));
+    logs
+}
+
+/// Replaces a pivot that is not positive by one that gives a cautious step uphill.
+#[inline(always)]
+fn repair(pivot: &mut f64) -> bool {
+    let is_broken = *pivot <= 0.0;
+    *pivot = if is_broken { 1.0 - *pivot } else { *pivot };
+    is_broken
+}
+
+impl Pattern {
+    /// Each of `entries` is a column and a greater row.
+    pub fn new(size: usize, tail: usize, entries: &[[u32; 2]]) -> Self {
+        let mut order: Vec<u32> = (0..entries.len() as u32).collect();
+        order.sort_by_key(|&k| entries[k as usize]);
+        let places: Vec<[u32; 2]> = order.iter().map(|&k| entries[k as usize]).collect();
+        let slots = order.iter().map(|k| size as u32 + k).collect();
+        let (mut columns, mut targets, mut start) = (Vec::new(), Vec::new(), 0);
+        for column in places.chunk_by(|a, b| a[0] == b[0]).filter(|c| (c[0][0] as usize) < tail) {
+            let near = column.partition_point(|place| (place[1] as usize) < tail);
+            columns.push(Column {
+                index: column[0][0] as usize,
+                near: start..start + near,
+                far: start + near..start + column.len(),
+                first_target: targets.len(),
+            });
+            for (k, first) in column[..near].iter().enumerate() {
+                let target =
+                    |second: &[u32; 2]| places.partition_point(|p| *p < [first[1], second[1]]);
+                targets.extend(column[k + 1..].iter().map(|second| target(second) as u32));
+            }
+            start += column.len();
+        }
+        Self { size, tail, places, slots, columns, targets }
+    }
+
+    /// The number of values in a matrix.
+    pub fn len(&self) -> usize {
+        self.size + self.places.len()
+    }
+
+    /// Rough nanoseconds to factorise a matrix and invert it, and to solve with the factor.
+    pub fn costs(&self) -> [f64; 2] {
+        let pairs = self.columns.iter().map(|column| column.all().len().pow(2));
+        let [size, entries, pairs, tail] =
+            [self.size, self.places.len(), pairs.sum(), self.size - self.tail].map(|n| n as f64);
+        [
+            3.0 * size + 10.0 * entries + 1.5 * pairs + tail.powi(3) / 30.0,
+            size + 4.0 * entries + 0.3 * tail * tail,
+        ]
+    }
+
+    /// The number of places in columns before the tail.
+    fn sparse_places(&self) -> usize {
+        self.columns.last().map_or(0, |column| column.far.end)
+    }
+
+    /// `out += sign * matrix * vector`.
+    pub fn add_product(&self, values: &[f64], sign: f64, vector: &[f64], out: &mut [f64]) {
+        add_product(out, sign, &values[..self.size], vector);
+        for (&[column, row], &slot) in self.places.iter().zip(&self.slots) {
+            let (column, row, value) =
+                (column as usize, row as usize, sign * values[slot as usize]);
+            out[row] += value * vector[column];
+            out[column] += value * vector[row];
+        }
+    }
+
+    fn eliminate(&self, values: &[f64], until: usize) -> Elimination {
+        let (first, width) = (self.tail, self.size - self.tail);
+        let mut pivots = values[..first].to_vec();
+        let mut lower: Vec<f64> = self.slots.iter().map(|&slot| values[slot as usize]).collect();
+        let (mut tail, mut is_repaired) = (DMatrix::zeros(width, width), false);
+        (0..width).for_each(|k| tail[(k, k)] = values[first + k]);
+        for (&[column, row], &value) in self.places.iter().zip(&lower).skip(self.sparse_places()) {
+            tail[(row as usize - first, column as usize - first)] = value;
+        }
+        for column in self.columns.iter().take_while(|column| column.index < until) {
+            is_repaired |= repair(&mut pivots[column.index]);
+            let inverse = 1.0 / pivots[column.index];
+            let mut targets = self.targets[column.first_target..].iter();
+            for place in column.near.clone() {
+                let ratio = lower[place] * inverse;
+                pivots[self.places[place][1] as usize] -= ratio * lower[place];
+                for (other, &target) in (place + 1..column.far.end).zip(&mut targets) {
+                    lower[target as usize] -= ratio * lower[other];
+                }
+                lower[place] = ratio;
+            }
+            for place in column.far.clone() {
+                let (ratio, rest) = (lower[place] * inverse, place..column.far.end);
+                let start = (self.places[place][1] as usize - first) * width;
+                let target = &mut tail.as_mut_slice()[start..start + width];
+                for (place, value) in self.places[rest.clone()].iter().zip(&lower[rest]) {
+                    target[place[1] as usize - first] -= ratio * value;
+                }
+                lower[place] = ratio;
+            }
+        }
+        is_repaired = pivots[..until].iter_mut().fold(is_repaired, |any, p| any | repair(p));
+        Elimination { pivots, lower, tail, is_repaired }
+    }
+
+    /// The values of a matrix from its parts, by place and in the tail.
+    fn gather(&self, mut values: Vec<f64>, lower: &[f64], tail: &DMatrix<f64>) -> Vec<f64> {
+        values.extend((0..tail.nrows()).map(|k| tail[(k, k)]));
+        values.resize(self.len(), 0.0);
+        for ((&[column, row], &slot), &value) in self.places.iter().zip(&self.slots).zip(lower) {
+            values[slot as usize] = match (column as usize).checked_sub(self.tail) {
+                Some(column) => tail[(row as usize - self.tail, column)],
+                None => value,
+            };
+        }
+        values
+    }
+
+    /// The matrix without the unknowns before `until`, on the pattern. Their values mean nothing.
+    pub fn complement(&self, values: &[f64], until: usize) -> Vec<f64> {
+        let Elimination { pivots, lower, tail, .. } = self.eliminate(values, until.min(self.tail));
+        self.gather(pivots, &lower, &tail)
+    }
+
+    /// `None` if the values are not finite.
+    pub fn factor(&self, values: &[f64]) -> Option<Factor> {
+        let Elimination { pivots, lower, tail, mut is_repaired } =
+            self.eliminate(values, self.tail);
+        let mut root = Root::new(tail);
+        if root.is_none() {
+            // The tail's diagonal alone still points uphill.
+            let tail = self.eliminate(values, self.tail).tail;
+            root =
+                Root::new(DMatrix::from_diagonal(&tail.diagonal().map(|entry| 1.0 + entry.abs())));
+            is_repaired = true;
+        }
+        root.filter(|_| sum(&pivots).is_finite()).map(|root| Factor {
+            pivots,
+            lower,
+            root,
+            is_repaired,
+        })
+    }
+}
+
+impl Factor {
+    fn backward(&self, pattern: &Pattern, vector: &mut [f64]) {
+        self.root.backward(&mut vector[pattern.tail..]);
+        for column in pattern.columns.iter().rev() {
+            let entries = pattern.places[column.all()].iter().zip(&self.lower[column.all()]);
+            vector[column.index] -=
+                entries.map(|(place, value)| value * vector[place[1] as usize]).sum::<f64>();
+        }
+    }
+
+    /// Multiplies `vector` by the inverse of the matrix.
+    pub fn solve(&self, pattern: &Pattern, vector: &mut [f64]) {
+        for (&[column, row], value) in
+            pattern.places[..pattern.sparse_places()].iter().zip(&self.lower)
+        {
+            vector[row as usize] -= value * vector[column as usize];
+        }
+        divide(vector, &self.pivots);
+        self.root.forward(&mut vector[pattern.tail..]);
+        self.backward(pattern, vector);
+    }
+
+    /// Turns standard normal `noise` into a draw whose precision is the matrix.
+    pub fn colour(&self, pattern: &Pattern, noise: &mut [f64]) {
+        divide_by_roots(noise, &self.pivots);
+        self.backward(pattern, noise);
+    }
+
+    /// The log determinant, with each pivot counted `counts` times.
+    pub fn log_det(&self, counts: Option<&[f64]>) -> f64 {
+        let logs = logarithms(&self.pivots);
+        self.root.log_det() + counts.map_or_else(|| sum(&logs), |counts| dot(&logs, counts))
+    }
+
+    /// The inverse by Takahashi's recurrence, with `weights` / D in place of 1 / D. That is the
+    /// derivative in the matrix of the log determinant, when each pivot's term has that weight.
+    pub fn inverse(&self, pattern: &Pattern, weights: Option<&[f64]>) -> Inverse {
+        let Pattern { places, targets, tail: first, .. } = pattern;
+        let mut diagonal = weights.map_or_else(|| vec![1.0; *first], <[f64]>::to_vec);
+        divide(&mut diagonal, &self.pivots);
+        let (tail, mut lower) = (self.root.inverse(), vec![0.0; places.len()]);
+        for column in pattern.columns.iter().rev() {
+            let mut targets = targets[column.first_target..].iter();
+            for place in column.near.clone() {
+                lower[place] -= diagonal[places[place][1] as usize] * self.lower[place];
+                for (other, &target) in (place + 1..column.far.end).zip(&mut targets) {
+                    let entry = lower[target as usize];
+                    lower[place] -= entry * self.lower[other];
+                    lower[other] -= entry * self.lower[place];
+                }
+            }
+            for place in column.far.clone() {
+                let (row, rest) = (places[place][1] as usize - first, place + 1..column.far.end);
+                let source = &tail.as_slice()[row * tail.nrows()..][..tail.nrows()];
+                let (own, mut total) = (self.lower[place], source[row] * self.lower[place]);
+                let others = places[rest.clone()].iter().zip(&self.lower[rest.clone()]);
+                for ((other, value), out) in others.zip(&mut lower[rest]) {
+                    let entry = source[other[1] as usize - first];
+                    total += entry * value;
+                    *out -= entry * own;
+                }
+                lower[place] -= total;
+            }
+            diagonal[column.index] -= column.all().map(|k| lower[k] * self.lower[k]).sum::<f64>();
+        }
+        Inverse { values: pattern.gather(diagonal, &lower, &tail), tail }
+    }
+}
+
+impl Inverse {
+    /// Any entry of the inverse. One that is off the pattern follows from the same recurrence.
+    pub fn entry(&self, (pattern, factor): (&Pattern, &Factor), i: usize, j: usize) -> f64 {
+        let (column, row) = (i.min(j), i.max(j));
+        if column == row {
+            return self.values[row];
+        }
+        if column >= pattern.tail {
+            return self.tail[(row - pattern.tail, column - pattern.tail)];
+        }
+        let Ok(found) = pattern.columns.binary_search_by_key(&column, |column| column.index) else {
+            return 0.0;
+        };
+        let all = pattern.columns[found].all();
+        match pattern.places[all.clone()].binary_search_by_key(&row, |place| place[1] as usize) {
+            Ok(place) => self.values[pattern.slots[all.start + place] as usize],
+            Err(_) => {
+                let through =
+                    |k: usize| self.entry((pattern, factor), pattern.places[k][1] as usize, row);
+                -all.map(|k| factor.lower[k] * through(k)).sum::<f64>()
+            }
+        }
+    }
+}

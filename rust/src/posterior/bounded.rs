@@ -1,0 +1,55 @@
+//! Intervals for scales and correlations under the normal approximation, by the delta method on the
+//! logarithm and on Fisher's z.
+
+use super::Estimate;
+use super::approximation::Intervals;
+use super::quantity::Quantity;
+use crate::linalg::dense::quadratic_form;
+use crate::math::elementary::exp;
+use crate::model::Kind;
+
+const STEP: f64 = 1e-6;
+
+impl Intervals<'_> {
+    /// The parameter `index` as it is reported, with the search coordinate `moved` by `step`.
+    fn shifted(&self, index: usize, (moved, step): (usize, f64)) -> f64 {
+        let mut at = self.fit.parameters.clone();
+        at[moved] = self.fit.maps[moved].at(self.fit.point[moved] + step).0;
+        Quantity::reported(self.model, index, &at)
+    }
+
+    pub(super) fn bounded(&self, index: usize) -> Estimate {
+        let (model, estimate) =
+            (self.model, Quantity::reported(self.model, index, &self.fit.parameters));
+        let is_correlation =
+            matches!(model.parameters[index].kind, Kind::Angle(_) | Kind::Residual(_));
+        let spread = self.total[(index, index)].sqrt();
+        if estimate.is_nan() {
+            // Beside an SD of 0, every correlation fits equally well.
+            return Estimate { estimate: 0.0, sd: 3f64.sqrt().recip(), lower: -1.0, upper: 1.0 };
+        }
+        if if is_correlation { estimate.abs() > 1.0 - 1e-12 } else { estimate == 0.0 } {
+            // The edge has no logarithm, but the criterion is quadratic in the coordinate about it.
+            let most = if is_correlation { std::f64::consts::PI } else { f64::INFINITY };
+            let [near, far] =
+                [1.0, self.z].map(|z| self.shifted(index, (index, (z * spread).min(most))));
+            return Estimate {
+                estimate,
+                sd: (near - estimate).abs(),
+                lower: far.min(estimate),
+                upper: far.max(estimate),
+            };
+        }
+        let mut gradient = vec![0.0; self.total.nrows()];
+        for (moved, slope) in gradient.iter_mut().enumerate().skip(model.residual_block().1) {
+            *slope = (self.shifted(index, (moved, STEP)) - self.shifted(index, (moved, -STEP)))
+                / (2.0 * STEP);
+        }
+        let sd = quadratic_form(&self.total, &gradient).max(0.0).sqrt();
+        let [lower, upper] = [-self.z, self.z].map(|z| match is_correlation {
+            true => (estimate.atanh() + z * sd / (1.0 - estimate * estimate)).tanh(),
+            false => estimate * exp((z * sd / estimate).clamp(-600.0, 600.0)),
+        });
+        Estimate { estimate, sd, lower, upper }
+    }
+}
