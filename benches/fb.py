@@ -25,7 +25,7 @@ GAP_LIMIT = 5.5
 
 
 def run_robbins(workload, frame):
-    model = rb.Model(workload.formula, frame, family=workload.family)
+    model = workload.model(frame)
     start = time.perf_counter()
     fit = rb.fit_fb(model, chains=4, draws=1000, seed=SEED)
     return fit.draws, time.perf_counter() - start
@@ -33,7 +33,7 @@ def run_robbins(workload, frame):
 
 def rates(workload, sampler, draws, seconds, divergences=None):
     bulk, tail = chains.smallest_ess(draws)
-    return {
+    row = {
         "workload": workload.name,
         "sampler": sampler,
         "seconds": seconds,
@@ -42,23 +42,26 @@ def rates(workload, sampler, draws, seconds, divergences=None):
         "tail/s": tail / seconds,
         "divergences": divergences,
     }
+    return suite.shown(row)
 
 
 def measure_peers(workload, frame, every_form):
     """Each run's row of the table, and its draws."""
     design = Design(workload, frame)
-    for centred in [True, False] if every_form or len(frame) < 10_000 else [True]:
-        for peer, run in peers.run_all(design, centred, SEED):
+    for centred in [True, False] if every_form else workload.forms:
+        for peer, run in peers.run_all(design, centred, SEED, workload.brief):
             sampler = f"{peer}, {'centred' if centred else 'non-centred'}"
             yield rates(workload, sampler, run.draws, run.seconds, run.divergences), run.draws
 
 
-def measure(workload, every_form):
+def measure(workload, options, target):
     """The workload's row of the summary, and one row for each sampler."""
     frame = workload.load()
     draws, seconds = run_robbins(workload, frame)
     ours = rates(workload, "robbins", draws, seconds)
-    runs = list(measure_peers(workload, frame, every_form))
+    if options.alone:
+        return None, [ours]
+    runs = list(measure_peers(workload, frame, options.every_form))
     best, best_draws = max(runs, key=lambda run: run[0]["bulk/s"])
 
     gap = chains.largest_gap(draws, best_draws)
@@ -71,17 +74,21 @@ def measure(workload, every_form):
         "its bulk/s": best["bulk/s"],
         "bulk ratio": ours["bulk/s"] / best["bulk/s"],
         "tail ratio": ours["tail/s"] / max(row["tail/s"] for row, _ in runs),
-        "target": 30,
+        "target": target,
     }
-    return summary, [ours, *(row for row, _ in runs)]
+    return suite.shown(summary), [ours, *(row for row, _ in runs)]
+
+
+def main(title, method, everything, target):
+    parser = suite.parser(method)
+    parser.add_argument("--every-form", action="store_true", help="run both parametrisations")
+    options = parser.parse_args()
+    suite.heading(title, method, ["nutpie", "pymc", "arviz"], [peers.cmdstan_version()])
+    results = [measure(each, options, target) for each in suite.chosen(everything, options.only)]
+    if not options.alone:
+        suite.table(summary for summary, _ in results)
+    suite.table(row for _, rows in results for row in rows)
 
 
 if __name__ == "__main__":
-    parser = suite.parser(__doc__)
-    parser.add_argument("--every-form", action="store_true", help="never skip the non-centred form")
-    options = parser.parse_args()
-    suite.heading("Full Bayes", __doc__, ["nutpie", "pymc", "arviz"], [peers.cmdstan_version()])
-    everything = workloads.REAL + workloads.simulations(5)
-    results = [measure(each, options.every_form) for each in suite.chosen(everything, options.only)]
-    suite.table(summary for summary, _ in results)
-    suite.table(row for _, rows in results for row in rows)
+    main("Full Bayes", __doc__, workloads.REAL + workloads.simulations(5), target=30)

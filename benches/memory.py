@@ -41,26 +41,28 @@ def reset_peak():
     Path("/proc/self/clear_refs").write_text("5")
 
 
-def measure(label, name):
-    fit, exponent = FITS[label]
-    (workload,) = (each for each in workloads.simulations(exponent) if each.name == name)
+def in_fresh_process(call, *arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(call, arguments)
+
+
+def measure(label, workload):
     frame = workload.load()
     size = frame.memory_usage(deep=True).sum() / MEGABYTE
     reset_peak()
     baseline = peak()
-    draws = fit(rb.Model(workload.formula, frame, family=workload.family))
+    draws = FITS[label][0](workload.model(frame))
     used = peak() - baseline
     kept = sum(values.nbytes for values in draws.values()) / MEGABYTE
-    row = {"workload": name, "fit": label, "input": size, "draws": kept, "peak": used}
-    return row | {"ratio": (used - kept) / size, "target": 3}
+    row = {"workload": workload.name, "fit": label, "input": size, "draws": kept, "peak": used}
+    return suite.shown(row | {"ratio": (used - kept) / size})
 
 
 if __name__ == "__main__":
     options = suite.parser(__doc__).parse_args()
     suite.heading("Memory", __doc__, ["pandas"])
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        suite.table(
-            pool.apply(measure, (label, workload.name))
-            for label, (_, exponent) in FITS.items()
-            for workload in suite.chosen(workloads.simulations(exponent), options.only)
-        )
+    suite.table(
+        in_fresh_process(measure, label, workload) | {"target": 3}
+        for label, (_, exponent) in FITS.items()
+        for workload in suite.chosen(workloads.simulations(exponent), options.only)
+    )

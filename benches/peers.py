@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -13,11 +12,28 @@ from pathlib import Path
 import cmdstanpy
 import numpy as np
 import nutpie
-import pymc as pm
+import pymc_model
+from design import SHAPE_PRIORS
 
 # With one chain a core, further chains would add as much time as they add effective draws.
 CHAINS = min(4, os.cpu_count())
-STAN_FAMILIES = ["gaussian", "bernoulli", "poisson", "negative_binomial"]
+STAN_FAMILIES = [
+    "gaussian",
+    "bernoulli",
+    "poisson",
+    "negative_binomial",
+    "student_t",
+    "zero_inflated_negative_binomial",
+]
+# A brief run keeps the default share of warm-up. It starts near the answer and learns its metric
+# early, or else the first costly iterations would be most of the time.
+BRIEF_CMDSTAN = {
+    "iter_warmup": 500,
+    "iter_sampling": 500,
+    "inits": 0.2,
+    "adapt_init_phase": 10,
+    "adapt_metric_window": 10,
+}
 
 cmdstanpy.utils.get_logger().setLevel(logging.ERROR)
 
@@ -36,29 +52,46 @@ def cmdstan_version():
 @cache
 def stan_program():
     # CmdStan builds beside the source, so a copy in the environment keeps the checkout clean.
-    source = shutil.copy2(Path(__file__).parent / "stan/grouped.stan", sys.prefix)
+    # It is rebuilt whenever the copy is newer.
+    text = (Path(__file__).parent / "stan/hierarchy.stan").read_text()
+    source = Path(sys.prefix, "hierarchy.stan")
+    if not source.exists() or source.read_text() != text:
+        source.write_text(text)
     return cmdstanpy.CmdStanModel(
         stan_file=source, stanc_options={"O1": True}, cpp_options={"STAN_NO_RANGE_CHECKS": True}
     )
 
 
 def stan_data(design, centred):
-    gaussian = design.family == "gaussian"
+    priors = [SHAPE_PRIORS[slot] for slot in design.others if slot != "sigma"]
     return {
         "family": STAN_FAMILIES.index(design.family) + 1,
         "centred": int(centred),
-        "rows": len(design.y),
+        "rows": len(design.frame),
         "columns": design.white.shape[1],
-        "groups": len(design.levels),
-        "modulations": len(design.modulations),
-        "measured": design.y if gaussian else [],
-        "counted": [] if gaussian else design.y,
+        "outcomes": len(design.outcomes),
+        "measured": design.y if design.measured else [],
+        "counted": [] if design.measured else design.y[0],
         "white": design.white,
-        "group": design.group + 1,
+        "centre": design.centre,
+        "others": len(design.others),
+        "varying": len(design.covariates),
+        "covariate": [design.scaled(name) for name in design.covariates],
+        "shapes": len(priors),
+        "shape_prior": np.array(priors),
+        "terms": len(design.terms),
+        "grouped": len(design.grouped),
+        "anchored": design.anchored,
+        "basis": design.splines.shape[1],
+        "paired": int(design.paired),
+        "first": [term.span.start + 1 for term in design.terms],
+        "last": [term.span.stop for term in design.terms],
+        "group": [term.span.start + term.codes + 1 for term in design.grouped],
+        "slope_column": [design.scaled(design.slope)] if design.slope else [],
+        "splines": design.splines,
+        "modulations": len(design.modulations),
         "modulated": [design.scaled(name) for _, name, _ in design.modulations],
         "powers": [power for _, _, power in design.modulations],
-        "centre": design.centre,
-        "scale": design.scale,
     }
 
 
@@ -85,39 +118,14 @@ def run_cmdstan(design, centred, seed, chains=CHAINS, **settings):
         return Run(design.named(raw, centred), seconds, int(fit.divergences.sum()))
 
 
-def nutpie_program(design, centred):
-    """The additive part of stan/grouped.stan, compiled by numba.
-
-    nutpie's Stan route needs BridgeStan's C++ sources, which no package registry carries.
-    """
-    y, scale, groups = design.y, design.scale, len(design.levels)
-    with pm.Model() as model:
-        reference = pm.StudentT("theta_ref", nu=3, mu=design.centre, sigma=2.5 * scale)
-        tau = pm.HalfStudentT("tau", nu=3, sigma=scale)
-        additive = pm.Normal("additive", 0, 2.5 * scale, shape=design.white.shape[1])
-        if centred:
-            theta = pm.Normal("effect", reference, tau, shape=groups)
-        else:
-            theta = reference + tau * pm.Normal("effect", shape=groups)
-        eta = theta[design.group] + pm.math.dot(design.white, additive)
-        if design.family == "gaussian":
-            sigma = pm.HalfStudentT("sigma", nu=3, sigma=scale, shape=1)
-            pm.Normal("y", eta, sigma[0], observed=y)
-        else:
-            # Without its constants and checks the likelihood is as lean as Stan's.
-            cumulant = {"bernoulli": pm.math.log1pexp, "poisson": pm.math.exp}[design.family]
-            pm.Potential("y", (y * eta - cumulant(eta)).sum())
-    return nutpie.compile_pymc_model(model)
-
-
 def run_nutpie(design, centred, seed, program, adaptation):
     start = time.perf_counter()
     trace = nutpie.sample(
         program,
         chains=CHAINS,
         seed=seed,
-        adaptation=adaptation,
         save_warmup=False,
+        adaptation=adaptation,
         progress_bar=False,
     )
     seconds = time.perf_counter() - start
@@ -125,9 +133,10 @@ def run_nutpie(design, centred, seed, program, adaptation):
     return Run(design.named(raw, centred), seconds, int(trace.sample_stats["diverging"].sum()))
 
 
-def run_all(design, centred, seed):
-    """Each peer's name and its run at default settings."""
-    yield "CmdStan", run_cmdstan(design, centred, seed)
-    program = nutpie_program(design, centred)
-    yield "nutpie diagonal", run_nutpie(design, centred, seed, program, "diag")
-    yield "nutpie low-rank", run_nutpie(design, centred, seed, program, "low_rank")
+def run_all(design, centred, seed, brief):
+    """Each peer's name and its run, at default settings unless CmdStan's is `brief`."""
+    yield "CmdStan", run_cmdstan(design, centred, seed, **(BRIEF_CMDSTAN if brief else {}))
+    # nutpie's Stan route needs BridgeStan's C++ sources, which no package registry carries.
+    program = nutpie.compile_pymc_model(pymc_model.build(design, centred))
+    for label, adaptation in [("diagonal", "diag"), ("low-rank", "low_rank")]:
+        yield f"nutpie {label}", run_nutpie(design, centred, seed, program, adaptation)

@@ -8,13 +8,13 @@ The second table has robbins alone, each fit in a fresh process, with its peak m
 input. `--only '^(?!.*in R)'` skips R.
 """
 
-import multiprocessing
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import memory
 import numpy as np
+import r_peers
 import shrink_peers
 import suite
 from shrinkage_data import ESTIMATORS
@@ -77,10 +77,10 @@ def time_and_peak(name, rows):
     return best_of(call)[0], used
 
 
-def scale_up(workload, pool):
+def scale_up(workload):
     row = {"estimator": workload.estimator}
     for power in (6, 7):
-        measured = pool.apply(time_and_peak, (workload.estimator, 10**power))
+        measured = memory.in_fresh_process(time_and_peak, workload.estimator, 10**power)
         row[f"time, 1e{power}"], row[f"peak, 1e{power}"] = measured
     return row | {"time ratio": row["time, 1e7"] / row["time, 1e6"]}
 
@@ -88,11 +88,10 @@ def scale_up(workload, pool):
 if __name__ == "__main__":
     options = suite.parser(__doc__).parse_args()
     rows, programs = [], []
-    for pair in suite.chosen(PAIRS, options.only):
-        rows.append(compare(pair))
+    for pair in suite.chosen([] if options.alone else PAIRS, options.only):
+        rows.append(suite.shown(compare(pair)))
         if isinstance(pair.peer, str):
-            programs.append(shrink_peers.r_version(pair.peer))
+            programs.append(r_peers.version(pair.peer))
     suite.heading("Shrinkage", __doc__, ["numpy", "scipy"], programs)
     suite.table(rows)
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        suite.table(scale_up(workload, pool) for workload in suite.chosen(ALONE, options.only))
+    suite.table(scale_up(workload) for workload in suite.chosen(ALONE, options.only))

@@ -1,22 +1,12 @@
 """The peers of `rb.shrink`. Each returns the log-likelihood, the posterior means and their SDs."""
 
-import os
-import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from r_peers import rscript
 from scipy import optimize
 from scipy.special import betaln, digamma, gammaln
-
-
-def rscript(*arguments):
-    command = ["micromamba", "run", "-p", os.environ["ROBBINS_PEERS_R"], "Rscript", *arguments]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def r_version(package):
-    return rscript("-e", f"cat('{package}', format(packageVersion('{package}')))")
 
 
 def in_r(package, x, se):

@@ -11,9 +11,11 @@ import cpuinfo
 from tabulate import tabulate
 
 
-def parser(description):
+def parser(description, timed=True):
     result = argparse.ArgumentParser(description=description)
     result.add_argument("--only", default="", metavar="REGEX", help="the workloads to run")
+    if timed:
+        result.add_argument("--alone", action="store_true", help="time robbins without its peers")
     return result
 
 
@@ -37,7 +39,13 @@ def best_of(call):
 def heading(title, method, packages, programs=()):
     versions = [f"{package} {version(package)}" for package in ["robbins", *packages]]
     hardware = f"{cpuinfo.get_cpu_info()['brand_raw']}, {os.cpu_count()} cores"
-    print(f"## {title}\n\n{method}\n{hardware}; {', '.join([*versions, *programs])}.\n")
+    print(f"## {title}\n\n{method}\n{hardware}; {', '.join([*versions, *programs])}.\n", flush=True)
+
+
+def shown(row):
+    """Reports a row as soon as it is known, ahead of its table."""
+    print(", ".join(f"{key}: {rounded(value)}" for key, value in row.items()), file=sys.stderr)
+    return row
 
 
 def table(rows):
