@@ -138,9 +138,9 @@ class Fit(ABC):
 
         Args:
             frame: New data. A row that lacks a value, or was left out of the fit, gets NaN.
-            kind: "mean" of the outcome, or the predictor on the "link" scale.
+            kind: "mean" of the outcome, the predictor on the "link" scale, or a new "observation".
             groups: "fitted" uses each row's groups, and a new draw for an unseen one; "new" draws
-                groups for every row; "zero" uses theta_ref.
+                groups for every row; "zero" uses theta_ref; "average" averages over all groups.
         """
         options = text("kind", kind), text("groups", groups), _choice(outcome, slot, level)
         if frame is None:

@@ -127,7 +127,7 @@ impl PyOptions {
             let names: Vec<&Expr> = formulas.iter().flat_map(|formula| &formula.outcomes).collect();
             if names.len() != families.len() {
                 return Err(Error::Input(format!(
-                    "there are {} families for {} outcomes",
+                    "the list of families has length {}, but the outcomes number {}",
                     families.len(),
                     names.len()
                 )));

@@ -131,7 +131,7 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
         };
         (gap, (bells[0].centre - fb.estimate, fb.sd))
     };
-    let (lower, moments): (Vec<LowerGap>, Vec<(f64, f64)>) =
+    let (mut lower, moments): (Vec<LowerGap>, Vec<(f64, f64)>) =
         map_sorted(&places, |&k| columns[k].into(), measure).into_iter().unzip();
 
     let gap_of = |index: usize| upper.iter().find(|gap| gap.name == model.parameters[index].label);
@@ -156,7 +156,14 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
             own.zip(references.iter().map(|gap| (gap.eb.estimate - gap.fb.estimate, gap.fb.sd))),
         );
     }
-    let (eb_suffices, verdict) = verdict(fb, &references, &lower, globals);
+    let (eb_suffices, mut verdict) = verdict(fb, &references, &lower, globals);
+    let (upper, held): (Vec<_>, Vec<_>) =
+        upper.into_iter().partition(|gap| gap.fb.upper > gap.fb.lower);
+    if !held.is_empty() {
+        let names = crate::error::quoted(&held.iter().map(|gap| &gap.name).collect::<Vec<_>>(), 5);
+        verdict += &format!(" But FB held {names} fixed, so this says nothing of what that costs.");
+    }
+    lower.retain(|gap| gap.width_ratio[1].is_finite());
     Ok(Comparison { risk: risk(&intervals[1], &units), upper, lower, eb_suffices, verdict })
 }
 

@@ -66,8 +66,7 @@ impl FbDiagnostics {
     /// Whether a sound sampler would have done better with `count` draws. In a short run R-hat is
     /// over its limit by chance, and no other sampler can help that.
     pub(super) fn is_inefficient(&self, count: usize) -> bool {
-        self.divergences > 0
-            || self.least_ess() < 0.1 * count as f64
+        self.least_ess() < 0.1 * count as f64
             || self.worst.rhat > MOST_RHAT.max(1.0 + 40.0 / count as f64)
     }
 
@@ -90,7 +89,14 @@ impl FbDiagnostics {
             names.nth(self.mixing.iter().position(is_worst).unwrap_or(0)).unwrap_or_default()
         };
         let mut texts = Vec::new();
-        if self.divergences > 0 {
+        if self.divergences > 0 && model.outcomes.iter().any(|outcome| outcome.has_wall()) {
+            texts.push(format!(
+                "{} of {} transitions diverged or left the range of the link, so the posterior is \
+                 probably cut off at the edge of that range: consider the family's own link",
+                self.divergences,
+                draws.count()
+            ));
+        } else if self.divergences > 0 {
             texts.push(format!(
                 "{} of {} transitions diverged, so the draws may be biased: raise \
                  `target_acceptance` towards 0.99, or use tighter priors",

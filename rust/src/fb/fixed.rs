@@ -87,6 +87,9 @@ pub(super) fn held(model: &Model, fixed: &BTreeMap<String, f64>) -> Result<Vec<(
         }
         (given[index], at[index]) = (Some(value), model.parameters[index].units.to_standard(value));
     }
+    if fixed.len() == model.parameters.len() && model.effects.is_empty() {
+        return Err(Error::Input("every parameter is fixed, so there is nothing to sample".into()));
+    }
     model
         .clusters
         .iter()

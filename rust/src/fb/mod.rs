@@ -239,14 +239,21 @@ impl<'a> Sampling<'a> {
 pub fn fit_fb(model: &Arc<Model>, options: &FbOptions, monitor: &Monitor) -> Result<FbFit> {
     let schedule = options.schedule();
     schedule.validate(model)?;
-    let sampling =
-        Sampling::of_everything(model, (&fixed::held(model, &options.fixed)?, true), monitor)?;
+    let held = fixed::held(model, &options.fixed)?;
+    let sampling = Sampling::of_everything(model, (&held, true), monitor)?;
     let (mut draws, mut diagnostics) = sampling.checked_run(&schedule, monitor)?;
     let mut notes = sampling.notes.clone();
-    if options.sampler == Sampler::Auto && diagnostics.is_inefficient(draws.count()) {
-        // Only divergences call for shorter steps.
-        let cautions: &[f64] =
-            if diagnostics.divergences > 0 { &[0.98, 0.998] } else { &[0.9, 0.99] };
+    // No step is short enough to keep a trajectory from running into a wall.
+    let has_wall = model.outcomes.iter().any(|outcome| outcome.has_wall());
+    let is_diverging = diagnostics.divergences > 0 && !has_wall;
+    if options.sampler == Sampler::Auto
+        && (is_diverging || diagnostics.is_inefficient(draws.count()))
+    {
+        let cautions: &[f64] = match (is_diverging, has_wall) {
+            (true, _) => &[0.98, 0.998],
+            (_, false) => &[0.9, 0.99],
+            (_, true) => &[0.0],
+        };
         for caution in cautions {
             let target_acceptance = schedule.target_acceptance.max(*caution);
             let warmup = 2 * schedule.warmup;

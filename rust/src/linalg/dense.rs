@@ -2,6 +2,8 @@
 
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn, SymmetricEigen};
 
+use crate::math::simd::{LANES, apply, vectorised};
+use crate::math::vector::total;
 use crate::{Error, Result};
 
 /// A column is collinear when others explain all but this share of its variance.
@@ -27,11 +29,27 @@ pub(crate) fn select(matrix: &DMatrix<f64>, rows: &[usize], columns: &[usize]) -
     DMatrix::from_fn(rows.len(), columns.len(), |i, j| matrix[(rows[i], columns[j])])
 }
 
-/// v' M v.
+/// v' M v for a symmetric M, with as much of v as M has rows.
+#[apply(vectorised)]
 pub(crate) fn quadratic_form(matrix: &DMatrix<f64>, vector: &[f64]) -> f64 {
-    let columns = matrix.as_slice().chunks_exact(matrix.nrows().max(1));
-    let inner = |column: &[f64]| column.iter().zip(vector).map(|(m, v)| m * v).sum::<f64>();
-    columns.zip(vector).filter(|(_, v)| **v != 0.0).map(|(column, v)| v * inner(column)).sum()
+    let (size, entries) = (matrix.nrows(), matrix.as_slice());
+    let (vector, mut sums) = (&vector[..size.min(vector.len())], [0.0; LANES]);
+    for (first, part) in (0..).step_by(LANES).zip(vector.chunks(LANES)) {
+        // A whole vector of each column is read where there is one, and `own` masks what is extra.
+        let (mut products, mut own) = ([0.0; LANES], [0.0; LANES]);
+        own.iter_mut().zip(part).for_each(|(own, entry)| *own = *entry);
+        for (column, &weight) in vector.iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
+            let rest = &entries[column * size + first..];
+            match rest.first_chunk::<LANES>() {
+                Some(whole) => (0..LANES).for_each(|lane| products[lane] += weight * whole[lane]),
+                None => {
+                    products.iter_mut().zip(rest).for_each(|(sum, entry)| *sum += weight * entry)
+                }
+            }
+        }
+        (0..LANES).for_each(|lane| sums[lane] += own[lane] * products[lane]);
+    }
+    total(sums)
 }
 
 /// A symmetric matrix divided on both sides by the roots of its diagonal's magnitudes, which frees

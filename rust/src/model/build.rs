@@ -189,9 +189,7 @@ impl Model {
     /// Adds a constant predictor for each pair of the outcomes whose residuals are correlated, and
     /// returns those outcomes.
     fn add_residual_correlations(&mut self) -> Vec<usize> {
-        let is_joint = |&k: &usize| {
-            self.outcomes[k].family.is_gaussian() && self.outcomes[k].predictors.len() == 2
-        };
+        let is_joint = |&k: &usize| super::recipe::has_residual(&*self.outcomes[k].family);
         let joint: Vec<usize> = (0..self.outcomes.len()).filter(is_joint).collect();
         if !self.options.correlate_residuals || joint.len() < 2 {
             return Vec::new();

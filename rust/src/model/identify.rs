@@ -92,7 +92,7 @@ fn check_coefficients(
             _ if set.iter().all(|&k| indices[k] - first < design.additive.len()) => {
                 "their columns are collinear"
             }
-            None => "without groups there is one theta, so each gives only a slope",
+            None => "without groups' anchors there is one theta, so each gives only a slope",
             Some(_) => "they are the same function of these groups' anchors and columns",
         };
         return Err(collide(&set.iter().map(|&column| names[column]).collect::<Vec<_>>(), cause));
@@ -229,8 +229,35 @@ fn check_effects(model: &Model, predictor: &Predictor, design: &Design) -> Resul
     Ok(())
 }
 
+/// Two outcomes whose residuals are correlated must share rows, and not lie on one line there.
+fn check_residuals(model: &Model) -> Result<()> {
+    for parameter in &model.parameters {
+        let super::Kind::Residual(pair) = parameter.kind else { continue };
+        let [left, right] = pair.map(|outcome| &model.outcomes[outcome]);
+        let shared: Vec<f64> = (0..model.rows())
+            .map(|row| f64::from(left.weight_of(row) * right.weight_of(row) > 0.0))
+            .collect();
+        let count = crate::math::vector::sum(&shared);
+        let products = correlation(&[&shared, &left.y, &right.y], Some(&shared));
+        let cause = match count {
+            0.0 => "no row has both",
+            3.0.. if !collinear_sets(&products, COLLINEAR).is_empty() => {
+                "one is a linear function of the other"
+            }
+            _ => continue,
+        };
+        return Err(Error::Identifiability(format!(
+            "the residuals of {:?} and {:?} have no correlation to estimate, since {cause}: remove \
+             one, or set correlate_residuals=False",
+            left.name, right.name
+        )));
+    }
+    Ok(())
+}
+
 /// Refuses a model that the data cannot identify, and records what it measured on the way.
 pub(super) fn check(model: &mut Model) -> Result<()> {
+    check_residuals(model)?;
     let parts = || model.predictors.iter().zip(&model.designs);
     let correlations =
         parts().map(|(predictor, design)| check_coefficients(model, predictor, design));

@@ -39,7 +39,7 @@ use effects::Effect;
 use grouping::{Grouping, Layout};
 use likelihood::Likelihoods;
 pub use options::{CoefficientPrior, Missing, ModelOptions, OutcomeOptions, Priors};
-pub(crate) use outcome::{Outcome, read_precision, read_trials};
+pub(crate) use outcome::{Outcome, read_errors, read_precision, read_trials};
 pub(crate) use passes::PullBack;
 use predictor::{Design, Predictor};
 use priors::JointPrior;

@@ -77,7 +77,7 @@ pub(crate) fn read_precision(frame: &Frame, name: &str, rows: &[u32]) -> Result<
 }
 
 /// The reciprocal squares of the column `name` of standard errors.
-fn read_errors(frame: &Frame, name: &str, rows: &[u32]) -> Result<Vec<f64>> {
+pub(crate) fn read_errors(frame: &Frame, name: &str, rows: &[u32]) -> Result<Vec<f64>> {
     let se = frame.numbers(name, rows)?;
     let is_usable = |row: usize| (1e-150..1e150).contains(&se[row]);
     require(name, "standard errors are positive and finite", (&se, rows), is_usable)?;
@@ -183,6 +183,12 @@ impl Outcome {
     /// Whether the family acts on a function of the outcome, as the lognormal does on its logarithm.
     pub fn is_transformed(&self) -> bool {
         self.family.transformed(0.5) != (0.5, 0.0)
+    }
+
+    /// Whether the link can give a mean that the family does not allow, as the log of a probability can.
+    pub fn has_wall(&self) -> bool {
+        self.link().range().0 < self.family.range().0
+            || self.link().range().1 > self.family.range().1
     }
 
     /// Whether the mean is the location's value, times any trials, whatever the other slots are.

@@ -34,7 +34,8 @@ fn slot_formula(slot: &str, text: &str) -> Result<Formula> {
 }
 
 fn does_not_take(family: &dyn Family, option: &str) -> Error {
-    Error::Input(format!("the family {:?} does not take `{option}`", family.name()))
+    let known = if family.size() == Size::Precision { " with `se`" } else { "" };
+    Error::Input(format!("the family {:?}{known} does not take `{option}`", family.name()))
 }
 
 /// The error for a formula given to `name`, which is not one of `family`'s other slots.
@@ -158,6 +159,7 @@ impl Recipe {
         let recipes: Vec<Self> = pairs
             .map(|(expr, formula)| Self::new(expr, formula, options))
             .collect::<Result<_>>()?;
+        check_dependence(&recipes, options)?;
         let is_taken = |column: fn(&Special) -> &Option<String>| {
             recipes.iter().any(|r| column(&r.special).is_some())
         };
@@ -184,6 +186,44 @@ impl Recipe {
         let special = [se, trials, offset, precision].into_iter().filter_map(Option::as_deref);
         self.expr.columns().chain(self.formulas.iter().flat_map(Formula::columns)).chain(special)
     }
+}
+
+/// One outcome may be another's covariate, if that makes no circle and their residuals are
+/// independent. Otherwise the coefficient and the correlation would say the same thing.
+fn check_dependence(recipes: &[Recipe], options: &ModelOptions) -> Result<()> {
+    let uses = |user: &Recipe, used: &Recipe| {
+        let mut columns =
+            user.formulas.iter().flat_map(Formula::terms).flat_map(|term| term.columns());
+        !std::ptr::eq(user, used) && columns.any(|name| Some(name) == used.expr.as_column())
+    };
+    let correlated =
+        || recipes.iter().filter(|r| options.correlate_residuals && has_residual(&*r.family));
+    if let Some((user, used)) =
+        correlated().find_map(|user| Some((user, correlated().find(|used| uses(user, used))?)))
+    {
+        return Err(Error::Identifiability(format!(
+            "the outcome \"{}\" is a covariate of \"{}\", which collides with the correlation of \
+             their residuals: remove it, or set correlate_residuals=False",
+            used.expr, user.expr
+        )));
+    }
+    let mut left: Vec<&Recipe> = recipes.iter().collect();
+    while let Some(free) = left.iter().position(|user| !left.iter().any(|used| uses(user, used))) {
+        left.remove(free);
+    }
+    let names: Vec<String> = left.iter().map(|recipe| recipe.expr.to_string()).collect();
+    match left.is_empty() {
+        true => Ok(()),
+        false => Err(Error::Input(format!(
+            "the outcomes {} are each other's covariates",
+            crate::error::quoted(&names, 5)
+        ))),
+    }
+}
+
+/// Whether a family's residuals can be correlated with another's.
+pub(super) fn has_residual(family: &dyn Family) -> bool {
+    family.is_gaussian() && family.slots().len() == 2
 }
 
 /// The columns of a frame that [`Model::from_formulas`](super::Model::from_formulas) reads.

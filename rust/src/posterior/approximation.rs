@@ -11,7 +11,6 @@ use crate::linalg::dense::{quadratic_form, select};
 use crate::marginal::{Covariance, Local, ScaleMap};
 use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite, variance_slope};
 use crate::math::normal;
-use crate::math::vector::dot;
 use crate::model::predictor::Design;
 use crate::model::{Kind, Model};
 use crate::{Error, Result};
@@ -57,10 +56,11 @@ pub(crate) struct Linearised {
     pub gradient: Vec<f64>,
     /// Its derivatives in fitted effects, each with its group.
     pub effects: Vec<(usize, usize, f64)>,
-    /// Its derivatives in the standard normal draws behind any new groups' effects.
+    /// Its derivatives in any new groups' effects, and how far W's curvature moves its mean there.
     pub fresh: Vec<f64>,
+    pub bend: f64,
     /// Whether it is about the population, so that the upper level's error counts in full.
-    is_population: bool,
+    pub is_population: bool,
 }
 
 /// An approximation under one correction, at one level.
@@ -79,13 +79,13 @@ pub(crate) struct Intervals<'a> {
 impl Linearised {
     pub fn new(model: &Model) -> Self {
         let (gradient, fresh) = (vec![0.0; model.parameters.len()], vec![0.0; model.effects.len()]);
-        Self { value: 0.0, gradient, effects: Vec::new(), fresh, is_population: true }
+        Self { value: 0.0, gradient, effects: Vec::new(), fresh, bend: 0.0, is_population: true }
     }
 
     pub fn clear(&mut self) {
         self.gradient.iter_mut().chain(&mut self.fresh).for_each(|entry| *entry = 0.0);
         self.effects.clear();
-        self.is_population = true;
+        (self.bend, self.is_population) = (0.0, true);
     }
 
     /// Adds `weight` times the derivatives of `other`.
@@ -97,11 +97,6 @@ impl Linearised {
             other.effects.iter().map(|&(effect, group, own)| (effect, group, weight * own)),
         );
         self.is_population &= other.is_population;
-    }
-
-    /// The SD that new groups give it, at fixed parameters.
-    pub fn fresh_sd(&self) -> f64 {
-        self.fresh.iter().map(|loading| loading * loading).sum::<f64>().sqrt()
     }
 }
 
@@ -211,9 +206,38 @@ impl Intervals<'_> {
         satterthwaite(variance, slope * slope * self.total[(tau, tau)])
     }
 
+    /// The variance of a function of the parameters that has `gradient`, as far as it is corrected for.
+    pub fn upper_variance(&self, gradient: &[f64]) -> f64 {
+        quadratic_form(&self.corrected, gradient)
+    }
+
+    /// Its derivative in each of the standard normal draws behind new groups' effects.
+    fn loadings(&self, linear: &Linearised) -> impl Iterator<Item = f64> {
+        let columns = self.fit.local.lambda.as_slice().chunks_exact(linear.fresh.len().max(1));
+        columns.map(|column| column.iter().zip(&linear.fresh).map(|(entry, z)| entry * z).sum())
+    }
+
+    /// The variance that new groups give it, at fixed parameters.
+    pub fn fresh_variance(&self, linear: &Linearised) -> f64 {
+        self.loadings(linear).map(|loading| loading * loading).sum()
+    }
+
+    /// The derivatives of that in the search coordinates.
+    pub fn fresh_slopes(&self, linear: &Linearised) -> Vec<f64> {
+        let (loadings, Approximation { parameters, maps, point, .. }): (Vec<f64>, _) =
+            (self.loadings(linear).collect(), self.fit);
+        let mut slopes = vec![0.0; parameters.len()];
+        let by_lambda = DMatrix::from_fn(loadings.len(), loadings.len(), |a, b| {
+            2.0 * linear.fresh[a] * loadings[b]
+        });
+        self.model.pull_back_lambda(parameters, &by_lambda, &mut slopes);
+        self.model.scales().for_each(|index| slopes[index] *= maps[index].at(point[index]).1);
+        slopes
+    }
+
     pub fn bell(&self, linear: &Linearised) -> Bell {
-        let own = self.fit.local.variance(self.model, &linear.effects)
-            + dot(&linear.fresh, &linear.fresh);
+        let own =
+            self.fit.local.variance(self.model, &linear.effects) + self.fresh_variance(linear);
         let covariance = if linear.is_population { &self.total } else { &self.corrected };
         let variance = (own + quadratic_form(covariance, &linear.gradient)).max(0.0);
         let df = match linear.effects.is_empty() {
@@ -300,10 +324,19 @@ impl Intervals<'_> {
                 Member::Fitted(group) => {
                     self.add_effect((effect, group, z * predictor.units.scale), out)
                 }
-                _ => (0..=effect).for_each(|b| {
-                    out.fresh[b] += z * predictor.units.scale * local.lambda[(effect, b)]
-                }),
+                _ => out.fresh[effect] = z * predictor.units.scale,
             }
+        }
+        if let Some(effect) = predictor.anchored.filter(|&effect| member(effect) == Member::New) {
+            let bends = predictor.curves.iter().zip(&design.varying).map(|(curve, column)| {
+                // The three-point Gauss-Hermite rule.
+                let reach = 3f64.sqrt() * parameters[model.effects[effect].scale];
+                let value = |step: f64| {
+                    curve.basis.combine(theta + step, &parameters[curve.parameters.clone()])[0]
+                };
+                column[row] * (value(reach) + value(-reach) - 2.0 * value(0.0)) / 6.0
+            });
+            out.bend = predictor.units.scale * bends.sum::<f64>();
         }
         out.value = predictor.units.to_user(eta);
     }

@@ -5,6 +5,8 @@ mod bounded;
 pub(crate) mod draws;
 mod groups;
 mod predict;
+mod predict_normal;
+mod predict_sampled;
 pub(crate) mod quantity;
 mod request;
 mod smooths;

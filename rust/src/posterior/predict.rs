@@ -1,9 +1,9 @@
-//! Predictions for the rows of the fit, or for new ones.
+//! Predictions for the rows of the fit, or for new ones: what both kinds of fit share.
 
 use std::ops::Range;
 
-use super::approximation::{Intervals, Linearised};
-use super::draws::{Draws, summarise};
+use super::predict_normal::NormalRows;
+use super::predict_sampled::SampledRows;
 use super::request::{Needs, PredictOptions, PredictionKind, Request};
 use super::{Estimate, Form, Posterior};
 use crate::Result;
@@ -11,6 +11,8 @@ use crate::diagnostics::Sorter;
 use crate::error::check_level;
 use crate::family::Link;
 use crate::frame::Frame;
+use crate::math::random::Random;
+use crate::math::weighted::mean_and_sd;
 use crate::model::Model;
 use crate::parallel::{self, Monitor};
 
@@ -23,7 +25,7 @@ const HERMITE: [(f64, f64); 4] = [
 ];
 
 /// The mean of `function` when the entries of `eta` from `first` on are independent normals with `sds`.
-fn average(
+pub(super) fn average(
     function: &dyn Fn(&[f64]) -> f64,
     eta: &mut [f64],
     (first, sds): (usize, &[f64]),
@@ -41,107 +43,49 @@ fn average(
 }
 
 impl Request<'_> {
-    /// The map from the one predictor that is needed to the prediction, for one trial.
-    fn link(&self, model: &Model) -> Link {
-        let is_plain = self.needs.kind == PredictionKind::Link;
-        if is_plain {
-            Link::Identity
-        } else {
-            model.predictors[self.needs.predictors.start].slot.link
+    /// The scale on which the prediction is close to normal: the link of the one predictor that is
+    /// needed, or else the logarithm, since a mean that depends on several slots is positive.
+    pub(super) fn link(&self, model: &Model) -> Link {
+        match (self.needs.kind, self.designs.len()) {
+            (PredictionKind::Link, _) => Link::Identity,
+            (_, 1) => model.predictors[self.needs.predictors.start].slot.link,
+            _ => Link::Log,
         }
     }
 
-    /// A mean that depends on several slots. It is positive, so its logarithm is taken as normal.
-    fn joint_mean(&self, slots: &[Linearised], sum: &mut Linearised) -> f64 {
-        const STEP: f64 = 1e-5;
-        let mean = |eta: &[f64]| self.needs.outcome.family.moments(1.0, eta)[0];
-        let mut eta: Vec<f64> = slots.iter().map(|slot| slot.value).collect();
-        sum.clear();
-        for (k, slot) in slots.iter().enumerate() {
-            let [above, below] = [STEP, -STEP].map(|step| {
-                eta[k] = slot.value + step;
-                mean(&eta).ln()
-            });
-            eta[k] = slot.value;
-            sum.add((above - below) / (2.0 * STEP), slot);
+    /// The prediction for one trial, averaged over predictors that are normal about `eta` with `sds`.
+    pub(super) fn mean(&self, link: Link, eta: &mut [f64], sds: &[f64]) -> f64 {
+        match (&*eta, sds) {
+            (&[only], [0.0] | []) => link.invert(only).0,
+            (&[only], &[sd]) => link.moments(only, sd).0,
+            _ => average(&|eta| self.needs.outcome.family.moments(1.0, eta)[0], eta, (0, sds)),
         }
-        sum.value = mean(&eta).ln();
-        average(&mean, &mut eta, (0, &slots.iter().map(Linearised::fresh_sd).collect::<Vec<_>>()))
     }
 
-    fn approximate(
+    /// A new value of the outcome in `row`, given draws of each slot's predictor. Every row uses the
+    /// same random stream, so its prediction is the same alone.
+    pub(super) fn observation(
         &self,
-        model: &Model,
-        intervals: &Intervals,
-        rows: Range<usize>,
-    ) -> Vec<Estimate> {
-        let (mut slots, mut sum) =
-            (vec![Linearised::new(model); self.designs.len()], Linearised::new(model));
-        let predict = |row| {
-            for ((index, design), out) in
-                self.needs.predictors.clone().zip(&*self.designs).zip(&mut slots)
-            {
-                intervals.row(index, (design, row), |grouping| self.member(grouping, row), out);
-            }
-            let (link, linear, mean) = match &slots[..] {
-                [only] => (self.link(model), only, None),
-                _ => {
-                    let mean = self.joint_mean(&slots, &mut sum);
-                    (Link::Log, &sum, Some(mean))
-                }
-            };
-            let (eta, fresh) = (intervals.estimate(intervals.bell(linear)), linear.fresh_sd());
-            let [(centre, slope), (lower, _), (upper, _)] =
-                [eta.estimate, eta.lower, eta.upper].map(|x| link.invert(x));
-            // A new group has no mode of its own, and the value at theta_ref is only its median.
-            let (estimate, sd) = match fresh > 0.0 {
-                true => (
-                    mean.unwrap_or_else(|| link.moments(eta.estimate, fresh).0),
-                    link.moments(eta.estimate, eta.sd).1,
-                ),
-                false => (centre, slope * eta.sd),
-            };
-            let [estimate, sd, lower, upper] =
-                [estimate, sd, lower, upper].map(|value| value * self.trials(row));
-            Estimate { estimate, sd, lower, upper }
-        };
-        rows.map(predict).collect()
-    }
-
-    fn sample(
-        &self,
-        (model, draws): (&Model, &Draws),
-        fresh: &[Vec<f64>],
-        rows: Range<usize>,
-        level: f64,
-    ) -> Vec<Estimate> {
-        let (mut slots, mut eta) =
-            (vec![vec![0.0; draws.count()]; self.designs.len()], vec![0.0; self.designs.len()]);
-        let (mut values, mut sorter, link) =
-            (vec![0.0; draws.count()], Sorter::new(), self.link(model));
-        let predict = |row| {
-            for ((index, design), out) in
-                self.needs.predictors.clone().zip(&*self.designs).zip(&mut slots)
-            {
-                draws.row(
-                    (model, index),
-                    (design, row),
-                    (|grouping| self.member(grouping, row), fresh),
-                    out,
-                );
-            }
-            for (draw, value) in values.iter_mut().enumerate() {
-                eta.iter_mut().zip(&slots).for_each(|(eta, slot)| *eta = slot[draw]);
-                *value = self.trials(row)
-                    * if let [only] = eta[..] {
-                        link.invert(only).0
-                    } else {
-                        self.needs.outcome.family.moments(1.0, &eta)[0]
-                    };
-            }
-            summarise(sorter.sorted(&values), level)
-        };
-        rows.map(predict).collect()
+        (row, slots): (usize, &[Vec<f64>]),
+        (seed, level): (u64, f64),
+        sorter: &mut Sorter,
+    ) -> Estimate {
+        let (family, size, count) = (&self.needs.outcome.family, self.size(row), slots[0].len());
+        let (mut random, mut eta) = (Random::new(seed, u64::MAX - 2), vec![0.0; slots.len()]);
+        let (mut values, mut means, mut variance) = (vec![0.0; count], vec![0.0; count], 0f64);
+        for draw in 0..count {
+            eta.iter_mut().zip(slots).for_each(|(eta, slot)| *eta = slot[draw]);
+            let [mean, own] = family.moments(size, &eta);
+            (values[draw], means[draw]) = (family.simulate(size, &eta, &mut random), mean);
+            variance += own / count as f64;
+        }
+        let ((estimate, spread), sorted) = (mean_and_sd(&means, None), sorter.sorted(&values));
+        // The ends are draws themselves, so a count's are whole numbers.
+        let outside = (((1.0 - level) / 2.0 * (count + 1) as f64).round() as usize)
+            .clamp(1, count.div_ceil(2));
+        let sd =
+            if variance.is_nan() { f64::INFINITY } else { (variance + spread * spread).sqrt() };
+        Estimate { estimate, sd, lower: sorted[outside - 1], upper: sorted[count - outside] }
     }
 }
 
@@ -165,33 +109,44 @@ impl<'a> Posterior<'a> {
             Some(frame) => needs.of_frame(frame)?,
             None => needs.of_fit(),
         };
-        let rows = request.positions.len();
-        let batches = |size: usize, work: &(dyn Fn(Range<usize>) -> Vec<Estimate> + Sync)| {
-            parallel::map((0..rows).step_by(size), |first| {
-                monitor.check().map(|()| work(first..rows.min(first + size)))
-            })
-        };
-        let batches = match self.form {
-            Form::Normal(normal) => {
-                let intervals = normal.intervals(model, normal.correction, level)?;
-                batches(4096, &|rows| request.approximate(model, &intervals, rows))
-            }
-            Form::Sampled(draws) => {
-                let fresh = draws.fresh_effects(model);
-                batches(64, &|rows| request.sample((model, draws), &fresh, rows, level))
-            }
-        };
         let unknown =
             Estimate { estimate: f64::NAN, sd: f64::NAN, lower: f64::NAN, upper: f64::NAN };
-        let (mut predictions, mut positions) =
-            (vec![unknown; request.input_rows], request.positions.iter().enumerate());
-        for batch in batches {
-            let counted = batch?
-                .into_iter()
-                .zip(&mut positions)
-                .filter(|(_, (row, _))| request.weights.is_none_or(|all| all[*row] > 0.0));
-            counted.for_each(|(value, (_, &position))| predictions[position as usize] = value);
+        let mut predictions = vec![unknown; request.positions.len()];
+        let mut fill =
+            |size: usize, work: &(dyn Fn(Range<usize>, &mut [Estimate]) + Sync)| -> Result<()> {
+                let batches = (0..).step_by(size).zip(predictions.chunks_mut(size));
+                let done = parallel::map(batches, |(first, out)| {
+                    monitor.check().map(|()| work(first..first + out.len(), out))
+                });
+                done.into_iter().collect()
+            };
+        match self.form {
+            Form::Normal(normal) => {
+                let rows = NormalRows::new(
+                    &request,
+                    normal.intervals(model, normal.correction, level)?,
+                    level,
+                );
+                fill(rows.batch(), &|range, out| rows.fill(range, out))?;
+            }
+            Form::Sampled(draws) => {
+                let rows = SampledRows::new(&request, (model, draws), level);
+                fill(64, &|range, out| rows.fill(range, out))?;
+            }
         }
-        Ok(predictions)
+        if predictions.len() == request.input_rows
+            && request.weights.is_none()
+            && request.positions.is_sorted()
+        {
+            return Ok(predictions);
+        }
+        let mut placed = vec![unknown; request.input_rows];
+        for (row, (value, &position)) in
+            predictions.into_iter().zip(&*request.positions).enumerate()
+        {
+            placed[position as usize] =
+                if request.weights.is_none_or(|all| all[row] > 0.0) { value } else { unknown };
+        }
+        Ok(placed)
     }
 }

@@ -7,7 +7,7 @@ use super::Which;
 use crate::family::Size;
 use crate::frame::Frame;
 use crate::model::predictor::Design;
-use crate::model::{Model, Outcome, read_precision, read_trials};
+use crate::model::{Model, Outcome, read_errors, read_precision, read_trials};
 use crate::{Error, Result};
 
 /// The scale of a prediction.
@@ -18,6 +18,8 @@ pub enum PredictionKind {
     Mean,
     /// The predictor, with its offset.
     Link,
+    /// A new value of the outcome.
+    Observation,
 }
 
 /// Which effects each row is given.
@@ -30,13 +32,17 @@ pub enum GroupEffects {
     New,
     /// None, so that the anchor is theta_ref itself.
     Zero,
+    /// All of them: the prediction is the average over the population of groups.
+    Average,
 }
 
 impl FromStr for PredictionKind {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Error::choose("kind", name, &[("mean", Self::Mean), ("link", Self::Link)])
+        let choices =
+            [("mean", Self::Mean), ("link", Self::Link), ("observation", Self::Observation)];
+        Error::choose("kind", name, &choices)
     }
 }
 
@@ -44,7 +50,12 @@ impl FromStr for GroupEffects {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let choices = [("fitted", Self::Fitted), ("new", Self::New), ("zero", Self::Zero)];
+        let choices = [
+            ("fitted", Self::Fitted),
+            ("new", Self::New),
+            ("zero", Self::Zero),
+            ("average", Self::Average),
+        ];
         Error::choose("choice of groups", name, &choices)
     }
 }
@@ -85,10 +96,10 @@ pub(crate) enum Member {
 pub(super) struct Needs<'a> {
     model: &'a Model,
     pub outcome: &'a Outcome,
-    /// The slot's own, or for a mean that depends on them, all of the outcome's.
+    /// The slot's own, or all of the outcome's for what depends on them.
     pub predictors: std::ops::Range<usize>,
     pub kind: PredictionKind,
-    groups: GroupEffects,
+    pub groups: GroupEffects,
 }
 
 /// Rows that are ready to be predicted.
@@ -101,7 +112,8 @@ pub(super) struct Request<'a> {
     pub designs: Cow<'a, [Design]>,
     /// By grouping, each row's group among the fitted ones, where that is wanted.
     groups: Vec<Vec<Option<u32>>>,
-    trials: Option<Cow<'a, [f64]>>,
+    /// Each row's [`Size`], and what turns that into the user's units.
+    sizes: Option<(Cow<'a, [f64]>, f64)>,
     /// Among the model's own rows, those of weight 0 lack the outcome's columns.
     pub weights: Option<&'a [f64]>,
 }
@@ -111,9 +123,18 @@ impl<'a> Needs<'a> {
         let index =
             model.predictor(Which { outcome: options.outcome.as_deref(), slot: &options.slot })?;
         let outcome = &model.outcomes[model.predictors[index].outcome];
-        let is_joint = options.kind == PredictionKind::Mean
-            && index == outcome.predictors.start
-            && !outcome.mean_is_location();
+        let is_location = index == outcome.predictors.start;
+        let is_joint = match options.kind {
+            PredictionKind::Observation if !is_location => {
+                return Err(Error::Input(format!(
+                    "an observation is of the outcome, not of the slot {:?}",
+                    options.slot
+                )));
+            }
+            PredictionKind::Observation => true,
+            PredictionKind::Mean => is_location && !outcome.mean_is_location(),
+            PredictionKind::Link => false,
+        };
         let predictors = if is_joint { outcome.predictors.clone() } else { index..index + 1 };
         Ok(Self { model, outcome, predictors, kind: options.kind, groups: options.groups })
     }
@@ -128,15 +149,18 @@ impl<'a> Needs<'a> {
         self.groups == GroupEffects::Fitted && effects.any(|effect| effect.grouping == grouping)
     }
 
-    /// The offset, the trials and the precision, as far as they are needed.
+    /// The offset, the trials or standard errors, and the precision, as far as they are needed.
     fn special_columns(&self) -> [Option<&'a str>; 3] {
         let (special, predictors) =
             (&self.outcome.special, &self.model.predictors[self.predictors.clone()]);
-        let has_trials =
-            self.outcome.family.size() == Size::Trials && self.kind == PredictionKind::Mean;
+        let size = match self.kind {
+            PredictionKind::Link => None,
+            PredictionKind::Mean => special.trials.as_deref(),
+            PredictionKind::Observation => special.trials.as_deref().or(special.se.as_deref()),
+        };
         [
             special.offset.as_deref().filter(|_| self.has_location()),
-            special.trials.as_deref().filter(|_| self.has_location() && has_trials),
+            size.filter(|_| self.has_location()),
             special
                 .precision
                 .as_deref()
@@ -173,7 +197,9 @@ impl<'a> Needs<'a> {
             input_rows: model.input_rows,
             designs: Cow::Borrowed(&model.designs[self.predictors.clone()]),
             groups: groups.collect(),
-            trials: self.special_columns()[1].and(self.outcome.size.as_deref()).map(Cow::Borrowed),
+            sizes: self.special_columns()[1]
+                .and(self.outcome.size.as_deref())
+                .map(|sizes| (sizes.into(), self.outcome.units.scale.powi(-2))),
             weights: self.outcome.weights.as_deref(),
             needs: self,
         }
@@ -182,7 +208,9 @@ impl<'a> Needs<'a> {
     /// The request for the complete rows of `frame`.
     pub fn of_frame(self, frame: &Frame) -> Result<Request<'a>> {
         let (model, rows) = (self.model, frame.complete_rows(&self.columns())?);
-        let [offset, trials, precision] = self.special_columns();
+        let [offset, sizes, precision] = self.special_columns();
+        let read_sizes =
+            if self.outcome.family.size() == Size::Trials { read_trials } else { read_errors };
         let groups = model.groupings.iter().enumerate();
         let groups = groups.map(|(k, grouping)| {
             if self.uses_grouping(k) { grouping.find(frame, &rows) } else { Ok(Vec::new()) }
@@ -202,7 +230,10 @@ impl<'a> Needs<'a> {
         Ok(Request {
             groups: groups.collect::<Result<_>>()?,
             designs: Cow::Owned(self.predictors.clone().map(design).collect::<Result<_>>()?),
-            trials: trials.map(|name| read_trials(frame, name, &rows)).transpose()?.map(Cow::Owned),
+            sizes: sizes
+                .map(|name| read_sizes(frame, name, &rows))
+                .transpose()?
+                .map(|sizes| (sizes.into(), 1.0)),
             input_rows: frame.rows(),
             positions: Cow::Owned(rows),
             weights: None,
@@ -220,7 +251,7 @@ impl Request<'_> {
         }
     }
 
-    pub fn trials(&self, row: usize) -> f64 {
-        self.trials.as_ref().map_or(1.0, |all| all[row])
+    pub fn size(&self, row: usize) -> f64 {
+        self.sizes.as_ref().map_or(1.0, |(all, unit)| all[row] * unit)
     }
 }
