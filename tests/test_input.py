@@ -30,6 +30,7 @@ def test_arrays_of_different_lengths(name):
         ("bernoulli", "success", 2, {}, '2 in 2 rows.*"binomial"'),
         ("binomial", "hits", 50, {}, '50 in 2 rows.*"poisson"'),
         ("binomial", "trials", 30.5, {}, '"trials".*2 rows'),
+        ("gaussian", "se", 0, {"precision": "se"}, '"se".*2 rows.*positive'),
         ("gaussian", "y", np.inf, {}, '"y".*2 rows'),
         ("gaussian", "x", -np.inf, {}, '"x".*2 rows'),
         ("gaussian", "x", np.nan, {"missing": "raise"}, '"x"'),
@@ -42,6 +43,22 @@ def test_values_outside_the_support(family, column, value, options, message):
     frame = DATA.assign(**{column: np.where(DATA.index.isin([4, 9]), value, DATA[column])})
     with pytest.raises(rb.InputError, match=message):
         family_model(family, frame, **options)
+
+
+@pytest.mark.parametrize(
+    ("family", "value", "advice"),
+    [
+        ("beta", 0, "binomial"),
+        ("beta", 1, "binomial"),
+        ("gamma", 0, "tweedie"),
+        ("lognormal", 0, "tweedie"),
+        ("tweedie", -1, "gaussian"),
+    ],
+)
+def test_values_outside_a_continuous_support(family, value, advice):
+    frame = DATA.assign(se=DATA.se.mask(DATA.index.isin([4, 9]), value))
+    with pytest.raises(rb.InputError, match=f'{value} in 2 rows.*4, 9.*"{advice}"'):
+        rb.Model("se ~ x", frame, family)
 
 
 @pytest.mark.parametrize(
@@ -60,9 +77,18 @@ def test_values_outside_the_support(family, column, value, options, message):
         ("y ~ log(x)", r"log\(x\)"),
         ("y ~ np.exp(x)", "exp"),
         ("colour ~ x", "colour"),
-        ("y ~ s(x)", "not supported"),
-        ("y ~ (1 + x | g)", "not supported"),
-        ("y ~ (1 | g) + (1 | colour)", "not supported"),
+        ("y ~ net(x)", "not supported"),
+        ("y ~ s(x):z", r"s\(x, by=z\)"),
+        ("y ~ s(colour)", '"colour" must hold numbers'),
+        ("y ~ s(x, k=2)", "k must be"),
+        ("y ~ s(g, k=20)", "20 distinct values.*12"),
+        ("y ~ W(s(x)) + (1 | g)", r"W\(x, k=8\)"),
+        ("y ~ (s(x) | g)", "group term"),
+        ("y ~ (0 | g)", "neither an intercept nor a slope"),
+        ("y + y ~ x", "twice"),
+        (["y ~ x", "y ~ z"], "twice"),
+        ([], "outcome"),
+        ("y + o ~ x + o", 'outcome "o"'),
         (None, "formula"),
     ],
 )
@@ -96,6 +122,17 @@ def test_bad_frames(frame, message):
         ({"family": "binomial"}, "trials"),
         ({"family": "poisson", "trials": "trials"}, "trials"),
         ({"family": "poisson", "se": "se"}, r"\bse\b"),
+        ({"family": ["poisson", "poisson"]}, "2 families"),
+        ({"family": {"cuont": "poisson"}}, 'cuont.*did you mean "count"'),
+        ({"slots": {"sigam": "x"}}, 'sigam.*did you mean "sigma"'),
+        ({"slots": {"mu": "x"}}, "main formula"),
+        ({"slots": {"sigma": "y ~ x"}}, "left side"),
+        ({"slots": {"sigma": "count"}}, 'outcome "count"'),
+        ({"slots": {"sigma": "x"}, "se": "se"}, '`se`.*"sigma"'),
+        ({"family": "poisson", "link": "probit"}, 'probit.*"log", "identity"'),
+        ({"link": "lgo"}, "lgo"),
+        ({"family": "poisson", "precision": "se"}, "poisson.*precision"),
+        ({"correlate_anchors": "no"}, "correlate_anchors"),
         ({"anchor": np.nan}, "anchor"),
         ({"threads": 0}, "threads"),
         ({"priors": {"tau": 1}}, "priors"),
@@ -119,6 +156,11 @@ def test_bad_model_options(options, message):
         ({"a": priors.StudentT(-3, 0, 1)}, "StudentT|df"),
         ({"b": priors.Normal(0, 1)}, r"\bb\b"),
         ({"coef": {"xx": priors.Normal(0, 1)}}, 'xx.*did you mean "x"'),
+        ({"scales": {"tau[gg]": priors.HalfNormal(1)}}, r'did you mean "tau\[g\]"'),
+        ({"scales": {"tau[g]": priors.Normal(0, 1)}}, r"tau\[g\] is positive"),
+        ({"correlation": priors.LKJ(2)}, "no correlation"),
+        ({"correlation": priors.LKJ(0)}, "LKJ.*positive"),
+        ({"correlation": priors.Normal(0, 1)}, "LKJ"),
         ({"slots": {"sigam": priors.HalfNormal(1)}}, 'sigam.*"sigma"'),
     ],
 )
@@ -189,6 +231,12 @@ def test_bad_table_options(model, fit, table, options, message):
         ("x + b(x) + b(I(2 * x)) + (1 | g)", ['"b(x)"', "b(I("]),
         ("b(x) + W(x, degree=1) + (1 | g)", ["b(x)", "W(x)"]),
         ("C(g) + (1 | g)", ["C(g)", "(1 | g)"]),
+        ("(1 | g) + (1 + x | g)", ['"Intercept"', '"g"']),
+        ("(1 | g/constant)", ['"g"', '"g:constant"']),
+        ("(1 | g) + (1 | constant)", ["(1 | constant)"]),
+        ("(1 + x + I(2 * x) | g)", ['"x"', "I(2", '"g"']),
+        ("(1 | g) + (0 + colour | g)", ['"Intercept"', "colour[red]"]),
+        ("s(x) + bs(x, df=5)", ["s(x)", "bs(x"]),
         ("x + b(x)", ['"x"', '"b(x)"']),
         ("x + W(x, degree=1)", ['"x"', "W(x)"]),
         ("b(x) + W(x, degree=2)", ["b(x)", "W(x)"]),
@@ -220,3 +268,36 @@ def test_a_covariate_may_be_constant_within_groups():
 def test_the_outcome_cannot_be_its_own_covariate():
     with pytest.raises(rb.RobbinsError, match='"count"'):
         rb.fit_eb(rb.Model("count ~ x + count", DATA, "poisson"))
+
+
+def test_an_outcome_as_a_covariate_collides_with_the_residual_correlation():
+    formulas = ["y ~ x + o", "o ~ x"]
+    with pytest.raises(rb.IdentifiabilityError, match=r'"o".*correlate_residuals'):
+        rb.Model(formulas, DATA)
+    assert ("y", "o") in rb.fit_eb(rb.Model(formulas, DATA, correlate_residuals=False)).coef().index
+
+
+def test_the_limits_on_group_effects():
+    with pytest.raises(rb.InputError, match=r'"g" has 40 effects.*32'):
+        rb.Model("y ~ (1 + C(f) | g)", DATA.assign(f=DATA.index % 40))
+    rows = np.arange(27_000)
+    with pytest.raises(rb.InputError, match=r"9,?000 effects.*8,?000"):
+        rb.Model("y ~ (1 | a) + (1 | b)", {"y": np.sin(rows), "a": rows % 9001, "b": rows // 3})
+
+
+@pytest.mark.parametrize(
+    ("formula", "table", "options", "message"),
+    [
+        ("y + o ~ (1 | g)", rb.Fit.predict, {}, '`outcome`.*"y", "o"'),
+        ("y + o ~ (1 | g)", rb.Fit.groups, {}, '`outcome`.*"y", "o"'),
+        ("y + o ~ x", rb.Fit.coef, {"outcome": "yy"}, 'yy.*did you mean "y"'),
+        ("y ~ (1 | g) + (1 | colour)", rb.Fit.groups, {}, '"g", "colour"'),
+        ("y ~ (1 + x | g)", rb.Fit.groups, {"term": "z"}, '"z".*"Intercept", "x"'),
+        ("y ~ x", rb.Fit.smooth, {}, "no smooths"),
+        ("y ~ s(x) + s(z)", rb.Fit.smooth, {}, r'"s\(x\)", "s\(z\)"'),
+        ("y ~ s(x)", rb.Fit.smooth, {"at": [np.nan]}, "finite"),
+    ],
+)
+def test_a_table_says_what_to_choose_from(formula, table, options, message):
+    with pytest.raises(rb.InputError, match=message):
+        table(rb.fit_eb(rb.Model(formula, DATA)), **options)
