@@ -66,7 +66,7 @@ def simulated(structure):
 
 
 def dense_fit(frame, terms, method):
-    """The fit, the design of `frame` and then `NEW`, and each coefficient's (group, level, term)."""
+    """The fit, the design of `frame` and `NEW`, and each coefficient's (group, level, term)."""
     both, rows = pd.concat([frame, NEW]), len(frame)
     blocks = [group_design(labels_of(both, g), columns_of(both, own)) for g, own in terms]
     design = np.column_stack([columns_of(both, SLOPE), *(block for _, block in blocks)])
@@ -126,7 +126,21 @@ def test_full_bayes_mixes_and_is_near_empirical_bayes(structure):
     assert rb.compare(eb, fb).distance.standardised.abs().max() < 0.3
     found, expected = fb.predict(NEW), eb.predict(NEW)
     assert_allclose((found.estimate - expected.estimate) / expected.sd, 0, atol=0.2)
-    assert (found.sd / expected.sd).between(0.85, 1.4).all()
+    assert (fb.predict().sd / eb.predict().sd).between(0.85, 1.2).all()
+
+
+def test_full_bayes_adds_each_draws_variance_for_an_unseen_level():
+    structure = "(1 | a/b) + (1 + x | h)"
+    fb = full_bayes(rb.Model(f"y ~ x + {structure}", simulated(structure)))
+    draws, row = fb.draws, NEW.iloc[[2]]
+    at_zero, slope = draws["tau[h]"], draws["tau[h, x]"] * row.x.item()
+    unseen = at_zero**2 + slope**2 + 2 * draws["cor[h, Intercept, x]"] * at_zero * slope
+    seen = draws["coef[Intercept]"] + draws["coef[x]"] * row.x.item() - 2 * draws["theta_ref"]
+    for group, level in [("a", 1), ("a:b", "1:1")]:
+        seen = seen + draws[f"theta[{group}]"][..., fb.groups(group).index.get_loc(level)]
+    found = fb.predict(row)
+    assert found.sd.item() == pytest.approx(np.sqrt(seen.var() + unseen.mean()), rel=0.05)
+    assert found.estimate.item() == pytest.approx(seen.mean(), abs=0.05 * found.sd.item())
 
 
 @pytest.mark.parametrize("method", ["marginal", "ml", "reml"])
