@@ -122,7 +122,7 @@ def test_bad_frames(frame, message):
         ({"family": "binomial"}, "trials"),
         ({"family": "poisson", "trials": "trials"}, "trials"),
         ({"family": "poisson", "se": "se"}, r"\bse\b"),
-        ({"family": ["poisson", "poisson"]}, "2 families"),
+        ({"family": ["poisson", "poisson"]}, "families has length 2"),
         ({"family": {"cuont": "poisson"}}, 'cuont.*did you mean "count"'),
         ({"slots": {"sigam": "x"}}, 'sigam.*did you mean "sigma"'),
         ({"slots": {"mu": "x"}}, "main formula"),

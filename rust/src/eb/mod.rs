@@ -140,10 +140,10 @@ pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Res
     }
     options.correction.shares(model, 0.95)?;
     let mut search = Search::run(model, (Goal::Estimate(options.method), &[]), monitor)?;
+    let local = search.local()?;
     let Search { marginal, point, .. } = &mut search;
     let parameters = marginal.criterion.parameters(point);
     let log_marginal = marginal.log_marginal(&parameters)?;
-    let local = marginal.local(point)?;
     let covariance = Covariance::new(model, &local.curvature, options.condition_limit)?;
     let approximation = Approximation {
         information: Information::new(model, (&marginal.working, &covariance), &parameters),

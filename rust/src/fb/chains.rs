@@ -99,6 +99,10 @@ fn run_chain<T: Target>(
     random.fill_normal(&mut start);
     // Overdispersed starts are what lets R-hat see a chain that has not forgotten its own.
     start[..target.coordinates().dimension()].iter_mut().for_each(|x| *x *= 2.0);
+    if model.outcomes.iter().any(|outcome| outcome.has_wall()) {
+        // A chain that starts against a wall can stay there for the whole of warm-up.
+        start.iter_mut().for_each(|x| *x *= 0.25);
+    }
     let chain = Chain::new(target, &start, schedule.kernel, own)?;
     let mut walker = Walker::warmed_up(chain, schedule, &mut random, monitor)?;
 

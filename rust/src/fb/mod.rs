@@ -138,12 +138,12 @@ impl<'a> Sampling<'a> {
         (held, may_collapse): (&[(usize, f64)], bool),
         monitor: &'a Monitor,
     ) -> Result<Self> {
-        let search = Search::run(model, (Goal::Posterior, held), monitor)?;
+        let mut search = Search::run(model, (Goal::Posterior, held), monitor)?;
         let rivals = search.close_rivals().iter();
         let rivals: Vec<_> =
             rivals.map(|(_, point)| search.marginal.criterion.parameters(point)).collect();
+        let (local, statistics) = (search.local()?, search.marginal.statistics());
         let Search { mut marginal, point, .. } = search;
-        let (local, statistics) = (marginal.local(&point)?, marginal.statistics());
         let covariance = Covariance::new(model, &local.curvature, CONDITION_LIMIT)?;
         let is_collapsed =
             may_collapse && statistics.is_exact() && collapsed::is_worthwhile(&marginal);

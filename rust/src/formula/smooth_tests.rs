@@ -103,6 +103,19 @@ fn penalised_columns_are_centred_orthogonal_and_ordered() {
 }
 
 #[test]
+fn an_outlier_leaves_the_other_rows_their_resolution() {
+    for outlier in [-1e4, 1e4] {
+        let x: Vec<f64> = (1..ROWS).map(|row| scattered(row, 2.0)).chain([outlier]).collect();
+        let wave: Vec<f64> = x.iter().map(|x| (10.0 * x).sin()).collect();
+        let (_, columns) = learn("s(x)", &Frame::new().with("x", x).unwrap()).unwrap();
+        assert_eq!(columns.len(), 9);
+        let explained = |c: &Vec<f64>| mean_product(c, &wave).powi(2) / mean_product(c, c);
+        let explained: f64 = columns.iter().chain([&vec![1.0; ROWS]]).map(explained).sum();
+        assert_close(&[explained / mean_product(&wave, &wave)], &[1.0], 1e-2);
+    }
+}
+
+#[test]
 fn units_and_origin_do_not_matter() {
     let text = "s(z) + s(skewed) + s(lattice) + s(few) + s(z, by=x) + s(lattice, by=f)";
     let (_, expected) = learn(text, &sample()).unwrap();
@@ -233,39 +246,5 @@ fn mistakes_are_named() {
         ("s(z, k=60, by=C(lattice))", "limit of 5000"),
     ] {
         assert_refused(learn(text, &sample()), expected);
-    }
-}
-
-#[test]
-#[ignore]
-fn scratch() {
-    let text = std::fs::read_to_string("/work/shared/reference/data/mcycle.csv").unwrap();
-    let x: Vec<f64> =
-        text.lines().skip(1).map(|l| l.split(',').nth(1).unwrap().parse().unwrap()).collect();
-    let small = Frame::new().with("x", x).unwrap();
-    std::fs::write("/tmp/smooth_cols.json", format!("{:?}", learn("s(x)", &small).unwrap().1))
-        .unwrap();
-    let col = |s: f64| (0..100_000).map(|r| scattered(r * r % 1000003, s)).collect::<Vec<f64>>();
-    let big = Frame::new()
-        .with("x", col(2.0))
-        .unwrap()
-        .with("z", col(3.0))
-        .unwrap()
-        .with("u", col(5.0))
-        .unwrap()
-        .with("v", col(7.0).iter().map(|x| (x * 20.0).exp()).collect::<Vec<f64>>())
-        .unwrap();
-    for (t, f) in [("s(x)", &small), ("s(x)", &big), ("s(v)", &big), ("s(x)+s(z)+s(u)", &big)] {
-        let mut ts: Vec<_> = (0..21)
-            .map(|_| {
-                let s = std::time::Instant::now();
-                let r = learn(t, f).unwrap();
-                let e = s.elapsed();
-                drop(r);
-                e
-            })
-            .collect();
-        ts.sort();
-        println!("{t} {} min {:?} median {:?}", f.rows(), ts[0], ts[10]);
     }
 }

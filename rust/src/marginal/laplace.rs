@@ -29,6 +29,8 @@ const MOST_PASSES: usize = 100;
 
 pub(super) struct Laplace<'a> {
     sweeper: Sweeper<'a>,
+    /// The pivot of H below which it is [`floored`].
+    knee: f64,
     latest: Option<Evaluation>,
 }
 
@@ -83,8 +85,10 @@ fn damp(strata: &Strata, moves: &[f64], step: &mut [f64]) {
 }
 
 impl<'a> Laplace<'a> {
-    pub fn new(sweeper: Sweeper<'a>) -> Self {
-        Self { sweeper, latest: None }
+    /// The classical criteria are kept exact further down, unless b or W flatten the posterior.
+    pub fn new(sweeper: Sweeper<'a>, is_classical: bool) -> Self {
+        let knee = if is_classical && !sweeper.model.has_curves() { 0.5 } else { 1.0 };
+        Self { sweeper, knee, latest: None }
     }
 
     /// The value at `at` if that was the latest point, with its `gradient`.
@@ -251,8 +255,7 @@ impl<'a> Laplace<'a> {
         let Mode { v, effects, joint, scores, curvature, factor, step } = mode;
         let (model, point) = (self.sweeper.model, Point { parameters: at, effects });
         let (strata, pattern) = (model.strata(), &model.strata().pattern);
-        // Only b and W are known to flatten a posterior. Other families stay exact down to half.
-        let knee = if model.has_curves() { 1.0 } else { 0.5 };
+        let knee = self.knee;
         let (mut weights, mut pivots) = (vec![1.0; factor.pivots.len()], factor.pivots.clone());
         for (pivot, weight) in
             pivots.iter_mut().zip(&mut weights).filter(|(pivot, _)| **pivot < knee)

@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::curvature::Wanted;
-use super::{Goal, Marginal, ScaleMap};
+use super::{Goal, Local, Marginal, ScaleMap};
 use crate::linalg::dense::quadratic_form;
 use crate::model::{Kind, Model};
 use crate::optim::{Maximum, Objective, Quadratic, maximise};
@@ -188,6 +188,22 @@ impl<'a> Search<'a> {
     pub fn close_rivals(&self) -> &[(f64, DVector<f64>)] {
         const NEGLIGIBLE: f64 = 5.0;
         &self.rivals[..self.rivals.partition_point(|(gap, _)| *gap < NEGLIGIBLE)]
+    }
+
+    /// Everything about the criterion at the maximum. A group with two modes can put a cliff in
+    /// Laplace's approximation, at which the search ends. Differences there mean nothing, so the
+    /// working model then stands in.
+    pub fn local(&mut self) -> Result<Local> {
+        let (Marginal { model, monitor, .. }, statistics) =
+            (&self.marginal, self.marginal.statistics());
+        let (model, monitor) = (*model, *monitor);
+        match self.marginal.local(&self.point) {
+            Ok(local) if self.converged || local.curvature.clone().cholesky().is_some() => {
+                Ok(local)
+            }
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            _ => Marginal::on_statistics(model, statistics, monitor).local(&self.point),
+        }
     }
 
     /// The search for `goal`, with some parameters `held` at given values.

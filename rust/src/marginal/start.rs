@@ -117,7 +117,7 @@ impl<'a> Marginal<'a> {
             let effects = own_intercepts(model, &mut guess);
             let working =
                 Working::new(&mut sweeper, Point { parameters: &guess, effects: &effects }, false);
-            (working, None, Some(Box::new(Laplace::new(sweeper))))
+            (working, None, Some(Box::new(Laplace::new(sweeper, goal.is_classical()))))
         };
         let (criterion, working) =
             (Arc::new(Criterion::new(model, goal, prior, held.to_vec())), Arc::new(working));

@@ -70,7 +70,7 @@ fn sufficient_statistics_give_what_the_rows_give() {
         let (mut exact, guess) = Marginal::new(model, (GOALS[0], &[]), &monitor).unwrap();
         let mut on_rows = Marginal::on_statistics(model, exact.statistics(), &monitor);
         (on_rows.exact, on_rows.rows) =
-            (None, Some(Box::new(Laplace::new(Sweeper::new(model, true)))));
+            (None, Some(Box::new(Laplace::new(Sweeper::new(model, true), false))));
         let point = exact.criterion.point(&guess).add_scalar(0.1);
         let [exact, on_rows] =
             [&mut exact, &mut on_rows].map(|side| side.evaluate(&point, true).unwrap());

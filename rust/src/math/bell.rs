@@ -32,9 +32,24 @@ impl Bell {
 
     /// The quantile at `probability`, whose normal quantile `z` many bells can share.
     pub fn quantile(self, probability: f64, z: f64) -> f64 {
-        self.centre
-            + self.scale
-                * if self.df.is_finite() { student::quantile(probability, self.df) } else { z }
+        let standard = match self.df {
+            f64::INFINITY => z,
+            // Fisher's expansion (Abramowitz and Stegun 26.7.5), good to 1e-9 here.
+            df if df > 20.0 * (4.0 + z * z) => {
+                let terms = [
+                    [1.0, 1.0, 0.0, 0.0, 0.0, 4.0],
+                    [3.0, 16.0, 5.0, 0.0, 0.0, 96.0],
+                    [-15.0, 17.0, 19.0, 3.0, 0.0, 384.0],
+                    [-945.0, -1920.0, 1482.0, 776.0, 79.0, 92160.0],
+                ];
+                let term = |[powers @ .., divisor]: &[f64; 6]| {
+                    powers.iter().rev().fold(0.0, |sum, k| sum * z * z + k) / divisor
+                };
+                z + z * terms.iter().rev().fold(0.0, |sum, own| (sum + term(own)) / df)
+            }
+            df => student::quantile(probability, df),
+        };
+        self.centre + self.scale * standard
     }
 }
 
@@ -47,4 +62,19 @@ pub(crate) fn satterthwaite(variance: f64, noise: f64) -> f64 {
 /// The variance is `own` = B tau^2 plus `inherited` = B^2 Var(prior mean), with B the `shrinkage`.
 pub(crate) fn variance_slope(shrinkage: f64, own: f64, inherited: f64) -> f64 {
     2.0 * own * shrinkage - 4.0 * (1.0 - shrinkage) * inherited
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_expansion_gives_students_quantiles() {
+        for probability in [0.6, 0.975, 0.999_999] {
+            let z = normal::quantile(probability);
+            let df = 20.01 * (4.0 + z * z);
+            let ours = Bell { centre: 0.0, scale: 1.0, df }.quantile(probability, z);
+            assert!((ours / student::quantile(probability, df) - 1.0).abs() < 1e-9);
+        }
+    }
 }

@@ -229,7 +229,7 @@ fn check_effects(model: &Model, predictor: &Predictor, design: &Design) -> Resul
     Ok(())
 }
 
-/// Two outcomes whose residuals are correlated must share rows, and not lie on one line there.
+/// Two outcomes whose residuals are correlated must not lie on one line.
 fn check_residuals(model: &Model) -> Result<()> {
     for parameter in &model.parameters {
         let super::Kind::Residual(pair) = parameter.kind else { continue };
@@ -239,16 +239,12 @@ fn check_residuals(model: &Model) -> Result<()> {
             .collect();
         let count = crate::math::vector::sum(&shared);
         let products = correlation(&[&shared, &left.y, &right.y], Some(&shared));
-        let cause = match count {
-            0.0 => "no row has both",
-            3.0.. if !collinear_sets(&products, COLLINEAR).is_empty() => {
-                "one is a linear function of the other"
-            }
-            _ => continue,
-        };
+        if count < 3.0 || collinear_sets(&products, COLLINEAR).is_empty() {
+            continue;
+        }
         return Err(Error::Identifiability(format!(
-            "the residuals of {:?} and {:?} have no correlation to estimate, since {cause}: remove \
-             one, or set correlate_residuals=False",
+            "the outcome {:?} is a linear function of {:?}, so their residuals' correlation is \
+             exactly 1 or -1: remove one",
             left.name, right.name
         )));
     }

@@ -373,31 +373,4 @@ impl Predictor {
             ..Design::default()
         }
     }
-
-    /// A row's predictor at the anchor `theta` and without other effects, and its derivative in
-    /// theta. Overwrites the entries of `gradient` that belong to this predictor's coefficients.
-    pub fn linearise(
-        &self,
-        (design, row): (&Design, usize),
-        theta: f64,
-        parameters: &[f64],
-        gradient: &mut [f64],
-    ) -> (f64, f64) {
-        let mut eta = theta + design.offset.as_ref().map_or(0.0, |offset| offset[row]);
-        for (index, column) in self.additive_parameters().zip(&design.additive) {
-            gradient[index] = column[row];
-            eta += parameters[index] * column[row];
-        }
-        let mut slope = 1.0;
-        for (curve, column) in self.curves.iter().zip(&design.varying) {
-            gradient[curve.parameters.clone()].fill(0.0);
-            curve.basis.visit(theta, |k, jet| {
-                let index = curve.parameters.start + k;
-                gradient[index] += column[row] * jet[0];
-                eta += parameters[index] * column[row] * jet[0];
-                slope += parameters[index] * column[row] * jet[1];
-            });
-        }
-        (eta, slope)
-    }
 }

@@ -6,12 +6,12 @@ use nalgebra::{DMatrix, DVector};
 
 use super::quantity::{Combination, Quantity};
 use super::request::Member;
+use super::rows::Rows;
 use super::{Estimate, Information};
 use crate::linalg::dense::{quadratic_form, select};
 use crate::marginal::{Covariance, Local, ScaleMap};
 use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite, variance_slope};
 use crate::math::normal;
-use crate::model::predictor::Design;
 use crate::model::{Kind, Model};
 use crate::{Error, Result};
 
@@ -247,12 +247,38 @@ impl Intervals<'_> {
         Bell { centre: linear.value, scale: variance.sqrt(), df }
     }
 
-    fn add_effect(&self, (effect, group, weight): (usize, usize, f64), out: &mut Linearised) {
-        let sensitivity =
-            self.fit.local.sensitivity.column(self.model.strata().range(effect).start + group);
-        out.gradient.iter_mut().zip(&sensitivity).for_each(|(out, entry)| *out += weight * entry);
-        out.effects.push((effect, group, weight));
-        out.is_population = false;
+    /// The [`bell`](Self::bell) of each of `rows`, which are all about the population or all in
+    /// fitted groups that are many. `variances` are those of the only effect, if they have just one.
+    pub(super) fn bells(
+        &self,
+        rows: &Rows,
+        variances: Option<&[f64]>,
+        linear: &mut Linearised,
+    ) -> Vec<Bell> {
+        let Local { working_covariance, covariance_slopes, .. } = &self.fit.local;
+        rows.outline(0, linear);
+        let is_population = linear.is_population;
+        let inherited =
+            rows.quadratic_forms(if is_population { &self.total } else { &self.corrected });
+        let matrices = [working_covariance]
+            .into_iter()
+            .chain(covariance_slopes.iter().map(|(_, slope)| slope));
+        let forms: Vec<_> =
+            matrices.filter(|_| is_population).map(|matrix| rows.quadratic_forms(matrix)).collect();
+        let mut slopes = vec![0.0; covariance_slopes.len()];
+        let bell = |(place, inherited): (usize, f64)| {
+            rows.outline(place, linear);
+            let own = match (&linear.effects[..], variances) {
+                (&[(_, group, weight)], Some(variances)) => weight * weight * variances[group],
+                (effects, _) => self.fit.local.variance(self.model, effects),
+            };
+            let df = forms.split_first().map_or(f64::INFINITY, |(working, forms)| {
+                slopes.iter_mut().zip(forms).for_each(|(slope, forms)| *slope = forms[place]);
+                satterthwaite(working[place], quadratic_form(&self.spreads, &slopes))
+            });
+            Bell { centre: linear.value, scale: (own + inherited).max(0.0).sqrt(), df }
+        };
+        inherited.into_iter().enumerate().map(bell).collect()
     }
 
     pub fn linearised(&self, combination: &Combination) -> Linearised {
@@ -263,7 +289,17 @@ impl Intervals<'_> {
             .parameters
             .iter()
             .any(|&(k, _)| self.model.parameters[k].kind == Kind::Reference);
-        combination.effects.iter().for_each(|&term| self.add_effect(term, &mut linear));
+        for &(effect, group, weight) in &combination.effects {
+            let sensitivity =
+                self.fit.local.sensitivity.column(self.model.strata().range(effect).start + group);
+            linear
+                .gradient
+                .iter_mut()
+                .zip(&sensitivity)
+                .for_each(|(out, entry)| *out += weight * entry);
+            linear.is_population = false;
+        }
+        linear.effects.clone_from(&combination.effects);
         linear
     }
 
@@ -278,66 +314,13 @@ impl Intervals<'_> {
             }
             (Quantity::Parameter(index), _) => self.bounded(index),
             (Quantity::Intercept(index), _) => {
-                let mut linear = Linearised::new(self.model);
-                self.row(
-                    index,
-                    (&self.model.predictors[index].zero_row(), 0),
-                    |_| Member::Zero,
-                    &mut linear,
-                );
+                let (mut rows, mut linear) = (Rows::default(), Linearised::new(self.model));
+                rows.fill(self, index, (&self.model.predictors[index].zero_row(), 0..1), |_, _| {
+                    Member::Zero
+                });
+                rows.row(0, &mut linear);
                 self.estimate(self.bell(&linear))
             }
         }
-    }
-
-    /// Makes `out` a row's predictor `index`, given which group of each grouping it is a `member` of.
-    pub fn row(
-        &self,
-        index: usize,
-        (design, row): (&Design, usize),
-        member: impl Fn(usize) -> Member,
-        out: &mut Linearised,
-    ) {
-        let (model, Approximation { parameters, local, .. }) = (self.model, self.fit);
-        let (predictor, member) =
-            (&model.predictors[index], |effect: usize| member(model.effects[effect].grouping));
-        let mode = |effect: usize| match member(effect) {
-            Member::Fitted(group) => local.effects[model.strata().range(effect).start + group],
-            _ => 0.0,
-        };
-        out.clear();
-        let theta = parameters[predictor.reference()] + predictor.anchored.map_or(0.0, mode);
-        let (mut eta, slope) =
-            predictor.linearise((design, row), theta, parameters, &mut out.gradient);
-        out.gradient[predictor.reference()] = slope;
-        out.gradient[predictor.parameters.clone()]
-            .iter_mut()
-            .for_each(|entry| *entry *= predictor.units.scale);
-        for &effect in predictor.effects.iter().filter(|&&effect| member(effect) != Member::Zero) {
-            let mut z = slope;
-            if predictor.anchored != Some(effect) {
-                z = model.effects[effect].slope.map_or(1.0, |(place, _)| design.slopes[place][row]);
-                eta += z * mode(effect);
-            }
-            out.is_population = false;
-            match member(effect) {
-                Member::Fitted(group) => {
-                    self.add_effect((effect, group, z * predictor.units.scale), out)
-                }
-                _ => out.fresh[effect] = z * predictor.units.scale,
-            }
-        }
-        if let Some(effect) = predictor.anchored.filter(|&effect| member(effect) == Member::New) {
-            let bends = predictor.curves.iter().zip(&design.varying).map(|(curve, column)| {
-                // The three-point Gauss-Hermite rule.
-                let reach = 3f64.sqrt() * parameters[model.effects[effect].scale];
-                let value = |step: f64| {
-                    curve.basis.combine(theta + step, &parameters[curve.parameters.clone()])[0]
-                };
-                column[row] * (value(reach) + value(-reach) - 2.0 * value(0.0)) / 6.0
-            });
-            out.bend = predictor.units.scale * bends.sum::<f64>();
-        }
-        out.value = predictor.units.to_user(eta);
     }
 }

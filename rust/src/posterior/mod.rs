@@ -9,6 +9,7 @@ mod predict_normal;
 mod predict_sampled;
 pub(crate) mod quantity;
 mod request;
+mod rows;
 mod smooths;
 
 use approximation::Approximation;

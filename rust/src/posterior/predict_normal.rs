@@ -6,10 +6,12 @@ use super::Estimate;
 use super::approximation::{Intervals, Linearised};
 use super::predict::average;
 use super::request::{GroupEffects, PredictionKind, Request};
+use super::rows::Rows;
 use crate::diagnostics::Sorter;
 use crate::family::Link;
-use crate::math::bell::{Bell, satterthwaite};
+use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite};
 use crate::math::normal;
+use crate::math::vector::BLOCK;
 
 /// The points behind the interval for a new observation, where that has no closed form.
 const POINTS: usize = 4096;
@@ -23,6 +25,10 @@ pub(super) struct NormalRows<'a> {
     /// If they are needed, the standard normal's quantiles at even steps, in a different order for
     /// each slot and for one more thing.
     scores: Vec<Vec<f64>>,
+    /// Whether rows without new groups can be done a block at a time, and if the predictor has one
+    /// effect, its variance in each group.
+    is_plain: bool,
+    variances: Option<Vec<f64>>,
 }
 
 impl<'a> NormalRows<'a> {
@@ -38,7 +44,23 @@ impl<'a> NormalRows<'a> {
             order(power).map(|k| normal::quantile((k as f64 + 0.5) / POINTS as f64)).collect()
         };
         let scores = (0..=request.designs.len()).filter(|_| is_simulated).map(scores).collect();
-        Self { link: request.link(intervals.model), request, intervals, level, scores }
+        let (model, effects) =
+            (intervals.model, &intervals.model.predictors[request.needs.predictors.start].effects);
+        let is_plain = request.designs.len() == 1
+            && request.needs.kind != PredictionKind::Observation
+            && effects.iter().all(|&effect| model.effects[effect].spare_groups >= FEW_GROUPS);
+        let variances = match effects[..] {
+            [only] if request.positions.len() > model.strata().size() => {
+                let groups = 0..model.strata().range(only).len();
+                Some(
+                    groups
+                        .map(|group| intervals.fit.local.variance(model, &[(only, group, 1.0)]))
+                        .collect(),
+                )
+            }
+            _ => None,
+        };
+        Self { link: request.link(model), request, intervals, level, scores, is_plain, variances }
     }
 
     /// How many rows take about a millisecond.
@@ -72,6 +94,13 @@ impl<'a> NormalRows<'a> {
         }
     }
 
+    fn transformed(&self, bell: Bell) -> Estimate {
+        let eta = self.intervals.estimate(bell);
+        let [(estimate, slope), (lower, _), (upper, _)] =
+            [eta.estimate, eta.lower, eta.upper].map(|x| self.link.invert(x));
+        Estimate { estimate, sd: slope * eta.sd, lower, upper }
+    }
+
     fn mean(&self, slots: &[Linearised], sum: &mut Linearised) -> Estimate {
         let (intervals, link) = (&self.intervals, self.link);
         let sds = || -> Vec<f64> {
@@ -90,19 +119,16 @@ impl<'a> NormalRows<'a> {
                 sum
             }
         };
-        let eta = intervals.estimate(intervals.bell(linear));
-        let [(centre, slope), (lower, _), (upper, _)] =
-            [eta.estimate, eta.lower, eta.upper].map(|x| link.invert(x));
         if linear.fresh.iter().all(|z| *z == 0.0) {
-            return Estimate { estimate: centre, sd: slope * eta.sd, lower, upper };
+            return self.transformed(intervals.bell(linear));
         }
+        let eta = self.widened(linear, 0.0, std::iter::empty());
         // A new group has no mode of its own, and the value at theta_ref is only its median.
         let mut centres: Vec<f64> = slots.iter().map(|slot| slot.value + slot.bend).collect();
         Estimate {
             estimate: self.request.mean(link, &mut centres, &sds()),
-            sd: link.moments(eta.estimate, eta.sd).1,
-            lower,
-            upper,
+            sd: link.moments(eta.centre, eta.scale).1,
+            ..self.transformed(eta)
         }
     }
 
@@ -174,36 +200,43 @@ impl<'a> NormalRows<'a> {
     }
 
     pub fn fill(&self, rows: Range<usize>, out: &mut [Estimate]) {
-        let (request, blank) = (self.request, Linearised::new(self.intervals.model));
-        let (mut slots, mut sum, mut sorter) =
-            (vec![blank.clone(); request.designs.len()], blank, Sorter::new());
-        for (row, out) in rows.zip(out) {
-            for ((index, design), slot) in
-                request.needs.predictors.clone().zip(&*request.designs).zip(&mut slots)
+        let (request, mut sum) = (self.request, Linearised::new(self.intervals.model));
+        let (mut slots, mut sorter) = (vec![sum.clone(); request.designs.len()], Sorter::new());
+        let mut blocks: Vec<Rows> = slots.iter().map(|_| Rows::default()).collect();
+        let times = |Estimate { estimate, sd, lower, upper }, size: f64| Estimate {
+            estimate: size * estimate,
+            sd: size * sd,
+            lower: size * lower,
+            upper: size * upper,
+        };
+        for (first, out) in rows.step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
+            for ((index, design), block) in
+                request.needs.predictors.clone().zip(&*request.designs).zip(&mut blocks)
             {
-                self.intervals.row(
-                    index,
-                    (design, row),
-                    |grouping| request.member(grouping, row),
-                    slot,
-                );
+                block.fill(&self.intervals, index, (design, first..first + out.len()), |k, row| {
+                    request.member(k, row)
+                });
             }
-            *out = match request.needs.kind {
-                PredictionKind::Observation if self.scores.is_empty() => {
-                    self.gaussian_observation(row, &slots)
-                }
-                PredictionKind::Observation => self.observation(row, &slots, &mut sorter),
-                _ => {
-                    let (Estimate { estimate, sd, lower, upper }, size) =
-                        (self.mean(&slots, &mut sum), request.size(row));
-                    Estimate {
-                        estimate: size * estimate,
-                        sd: size * sd,
-                        lower: size * lower,
-                        upper: size * upper,
+            if self.is_plain && !blocks[0].has_new_groups() {
+                let bells = self.intervals.bells(&blocks[0], self.variances.as_deref(), &mut sum);
+                (first..).zip(bells).zip(out).for_each(|((row, bell), out)| {
+                    *out = times(self.transformed(bell), request.size(row))
+                });
+                continue;
+            }
+            for (row, out) in (first..).zip(out) {
+                blocks
+                    .iter()
+                    .zip(&mut slots)
+                    .for_each(|(block, slot)| block.row(row - first, slot));
+                *out = match request.needs.kind {
+                    PredictionKind::Observation if self.scores.is_empty() => {
+                        self.gaussian_observation(row, &slots)
                     }
-                }
-            };
+                    PredictionKind::Observation => self.observation(row, &slots, &mut sorter),
+                    _ => times(self.mean(&slots, &mut sum), request.size(row)),
+                };
+            }
         }
     }
 }
