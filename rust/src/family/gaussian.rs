@@ -114,6 +114,10 @@ impl Family for LogNormal {
         (log, -log)
     }
 
+    fn restored(&self, log_y: f64) -> f64 {
+        libm::exp(log_y)
+    }
+
     fn constant(&self, log_y: f64, size: f64) -> f64 {
         Gaussian.constant(log_y, size)
     }

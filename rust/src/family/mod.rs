@@ -207,6 +207,11 @@ pub trait Family: Debug + Send + Sync {
         (y, 0.0)
     }
 
+    /// The outcome whose [`transformed`](Self::transformed) value this is.
+    fn restored(&self, value: f64) -> f64 {
+        value
+    }
+
     /// The part of a row's log density that no slot enters.
     fn constant(&self, y: f64, size: f64) -> f64;
 

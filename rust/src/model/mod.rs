@@ -27,6 +27,7 @@ mod recipe;
 mod residuals;
 mod rows;
 mod runs;
+mod simulate;
 pub(crate) mod sweep;
 pub(crate) mod working;
 mod working_rows;

@@ -231,6 +231,16 @@ impl Outcome {
         self.size.as_ref().map_or(1.0, |size| size[row])
     }
 
+    /// A row's size in the user's units. Only a known precision has any.
+    pub fn given_size(&self, row: usize) -> f64 {
+        self.size.as_ref().map_or(1.0, |size| size[row] / self.units.scale.powi(2))
+    }
+
+    /// A row's outcome as it was given, to rounding.
+    pub fn given(&self, row: usize) -> f64 {
+        self.family.restored(self.units.to_user(self.y[row]))
+    }
+
     pub fn weight_of(&self, row: usize) -> f64 {
         self.weights.as_ref().map_or(1.0, |weights| weights[row])
     }
