@@ -2,6 +2,7 @@
 
 from robbins import datasets, priors, shrink
 from robbins._core import __version__
+from robbins.checks import Loo, compare_loo
 from robbins.comparison import Comparison, Risk, compare
 from robbins.eb import Correction, EbDiagnostics, EbFit, fit_eb
 from robbins.errors import (
@@ -10,6 +11,7 @@ from robbins.errors import (
     DataWarning,
     IdentifiabilityError,
     InputError,
+    MissingExtraError,
     NumericalError,
     RobbinsError,
     RobbinsWarning,
@@ -31,6 +33,8 @@ __all__ = [
     "Fit",
     "IdentifiabilityError",
     "InputError",
+    "Loo",
+    "MissingExtraError",
     "Model",
     "NumericalError",
     "Risk",
@@ -38,6 +42,7 @@ __all__ = [
     "RobbinsWarning",
     "__version__",
     "compare",
+    "compare_loo",
     "datasets",
     "fit_eb",
     "fit_fb",

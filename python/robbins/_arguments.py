@@ -71,3 +71,7 @@ def seed_or_fresh(seed: object) -> int:
     if seed is None:
         return int.from_bytes(os.urandom(4), "little")
     return whole("seed", seed, 0, 2**64 - 1)
+
+
+def simulation(draws: object, seed: object, outcome: object) -> tuple[int, int, str | None]:
+    return whole("draws", draws, 1), seed_or_fresh(seed), optional_text("outcome", outcome)

@@ -83,6 +83,16 @@ class EbFit(Fit):
         return self._core.log_marginal()
 
     @property
+    def aic(self) -> float:
+        """Akaike's criterion, for method "ml". A smooth's penalised part counts as its scale."""
+        return self._core.aic()
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, likewise, with the rows counted by their weights."""
+        return self._core.bic()
+
+    @property
     def upper_level(self) -> dict[str, float]:
         """The estimated references, scales and correlations, by their names among the draws."""
         return self._core.upper_level()

@@ -17,6 +17,10 @@ class NumericalError(RobbinsError):
     """The arithmetic broke down on valid input."""
 
 
+class MissingExtraError(RobbinsError, ImportError):
+    """An optional package is needed, and is not installed."""
+
+
 class RobbinsWarning(UserWarning):
     """The base of every warning that robbins gives."""
 

@@ -81,6 +81,9 @@ class FbFit(Fit):
         ebfmi = float(chains["ebfmi"].min())
         return FbDiagnostics(*self._core.diagnostics(), ebfmi, parameters, chains)
 
+    def _step_sizes(self) -> NDArray[np.float64]:
+        return self._core.chains()[:, 0]
+
     def _title(self) -> str:
         chains, draws = next(iter(self.draws.values())).shape
         sampler = self.diagnostics.sampler

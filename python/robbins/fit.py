@@ -12,6 +12,7 @@ from robbins import _core
 from robbins._arguments import known_keywords, number, optional_text, text
 from robbins._display import ESTIMATES, Text, announce, block, paragraphs, table
 from robbins._frames import label_index, label_levels, row_index
+from robbins.checks import Checkable
 from robbins.model import Model
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def _choice(outcome: object, slot: object, level: object) -> tuple[str | None, s
     return optional_text("outcome", outcome), text("slot", slot), number("level", level)
 
 
-class Fit(ABC):
+class Fit(Checkable, ABC):
     """A fitted model. Its tables start with `estimate, sd, lower, upper`, in the user's units.
 
     Attributes:

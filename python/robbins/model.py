@@ -6,10 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from robbins import _core
-from robbins._arguments import instance, known_keywords, optional_text, text, thread_count
+from robbins._arguments import (
+    instance,
+    known_keywords,
+    optional_text,
+    simulation,
+    text,
+    thread_count,
+)
 from robbins._display import announce
 from robbins._frames import Column, Payload, read_column, read_frame, read_matrix, row_index
 from robbins._settings import ByOutcome, by_outcome
@@ -161,6 +168,23 @@ class Model:
         """The theta_g at which the mean's W has no effect; by outcome if there are several."""
         anchors = self._core.anchors()
         return anchors[0] if len(anchors) == 1 else dict(zip(self.slots, anchors, strict=True))
+
+    @known_keywords
+    def simulate(
+        self,
+        draws: int = 200,
+        seed: int | None = None,
+        outcome: str | None = None,
+        *,
+        threads: int | None = None,
+    ) -> NDArray[np.float64]:
+        """Data sets from the prior, shaped (draw, input row), with NaN for rows left out.
+
+        One seed gives every `outcome` its part of the same data sets. A flat prior is refused.
+        """
+        request = simulation(draws, seed, outcome)
+        values = _core.simulate_prior(self._core, request, thread_count(threads))
+        return values.reshape(request[0], -1)
 
     def _description(self) -> str:
         sizes = " and ".join(f"{size:,}" for _, size in self._core.groupings())

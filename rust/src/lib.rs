@@ -21,6 +21,7 @@
 //! # Ok::<(), robbins::Error>(())
 //! ```
 
+pub mod checks;
 pub mod compare;
 pub mod diagnostics;
 pub mod eb;

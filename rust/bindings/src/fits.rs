@@ -55,6 +55,14 @@ impl EbFit {
         self.fit.log_marginal
     }
 
+    fn aic(&self) -> PyResult<f64> {
+        self.fit.aic().map_err(raise)
+    }
+
+    fn bic(&self) -> PyResult<f64> {
+        self.fit.bic().map_err(raise)
+    }
+
     fn diagnostics(&self) -> (bool, usize, f64, f64, Vec<f64>, f64, bool, bool) {
         let record = &self.fit.diagnostics;
         (

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+mod checks;
 mod draws;
 mod error;
 mod fits;
@@ -18,6 +19,11 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<fits::EbFit>()?;
     module.add_class::<fits::FbFit>()?;
     module.add_class::<tables::Tables>()?;
+    module.add_class::<checks::Checks>()?;
+    module.add_class::<checks::Loo>()?;
+    module.add_function(wrap_pyfunction!(checks::compare_loo, module)?)?;
+    module.add_function(wrap_pyfunction!(checks::mixing, module)?)?;
+    module.add_function(wrap_pyfunction!(checks::simulate_prior, module)?)?;
     module.add_function(wrap_pyfunction!(fits::compare, module)?)?;
     module.add_function(wrap_pyfunction!(frame::column_levels, module)?)?;
     module.add_function(wrap_pyfunction!(frame::design_matrix, module)?)?;

@@ -7,11 +7,13 @@
 mod autocovariance;
 mod halves;
 mod indicator;
+pub(crate) mod pareto;
 mod ranks;
 mod sort;
 #[cfg(test)]
 mod tests;
 
+pub use pareto::{pareto_limit, smooth_log_weights};
 pub use sort::Sorter;
 
 use crate::parallel::{self, Monitor};

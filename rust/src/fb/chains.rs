@@ -10,7 +10,7 @@ use crate::parallel::{self, Monitor};
 use crate::{Error, Result};
 
 /// The most numbers that one set of draws may hold: 16 GiB.
-const MOST_VALUES: u128 = 1 << 31;
+pub(crate) const MOST_VALUES: u128 = 1 << 31;
 /// Draws are held back until there are this many, so that each write fills whole cache lines.
 const DRAWS_IN_A_WRITE: usize = 16;
 

@@ -19,7 +19,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub use chains::ChainReport;
-pub(crate) use chains::{Run, Schedule};
+pub(crate) use chains::{MOST_VALUES, Run, Schedule};
 pub use checks::FbDiagnostics;
 use collapsed::Collapsed;
 use coordinates::Coordinates;

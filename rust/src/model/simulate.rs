@@ -5,7 +5,7 @@ use nalgebra::{DMatrix, DVector};
 use super::covariance::correlation_root;
 use super::priors::Belief;
 use super::sweep::{Point, Sweeper};
-use super::{Kind, Model};
+use super::{Kind, Model, Outcome};
 use crate::linalg::dense::cholesky;
 use crate::math::random::Random;
 use crate::math::vector::combine;
@@ -29,6 +29,17 @@ fn draw(prior: Prior, random: &mut Random) -> Option<f64> {
 /// (1 + c) / (1 - c) is the ratio of two gamma variables.
 fn draw_fisher(shape: f64, random: &mut Random) -> f64 {
     0.5 * (random.ln_gamma(shape) - random.ln_gamma(shape))
+}
+
+impl Sweeper<'_> {
+    /// The predictor of each of an outcome's slots for each row, in the user's units.
+    pub fn slots(&mut self, point: Point, outcome: &Outcome) -> Vec<Vec<f64>> {
+        let slot = |index: usize| {
+            let units = self.model.predictors[index].units;
+            self.predictor(point, index).into_iter().map(|eta| units.to_user(eta)).collect()
+        };
+        outcome.predictors.clone().map(slot).collect()
+    }
 }
 
 impl Model {
@@ -89,14 +100,12 @@ impl Model {
         }
         let mut all = Vec::new();
         for (number, outcome) in self.outcomes.iter().enumerate() {
-            let slots: Vec<_> = (outcome.predictors.clone())
-                .map(|index| (self.predictors[index].units, sweeper.predictor(point, index)))
-                .collect();
+            let slots = sweeper.slots(point, outcome);
             let (family, mut eta) = (&outcome.family, Vec::new());
             let column = joint.iter().position(|&other| other == number);
             let draw_row = |row: usize| {
                 eta.clear();
-                eta.extend(slots.iter().map(|(units, values)| units.to_user(values[row])));
+                eta.extend(slots.iter().map(|slot| slot[row]));
                 match column {
                     Some(k) => family.restored(eta[0] + libm::exp(eta[1]) * normals[(row, k)]),
                     None => family.simulate(outcome.given_size(row), &eta, random),

@@ -118,9 +118,13 @@ impl Draws {
 
     /// The means of the parameters and the effects, in standard units.
     pub(crate) fn means(&self, model: &Model) -> [Vec<f64>; 2] {
-        let mean = |draws: &[f64]| sum(draws) / draws.len() as f64;
-        let parameters: Vec<f64> = self.parameters.iter().map(|draws| mean(draws)).collect();
-        let mut effects: Vec<f64> = self.effects_by_group().map(mean).collect();
+        self.point(model, |draws| sum(draws) / draws.len() as f64)
+    }
+
+    /// The parameters and the effects in standard units, each by a linear `choice` from its draws.
+    pub(crate) fn point(&self, model: &Model, choice: impl Fn(&[f64]) -> f64) -> [Vec<f64>; 2] {
+        let parameters: Vec<f64> = self.parameters.iter().map(|draws| choice(draws)).collect();
+        let mut effects: Vec<f64> = self.effects_by_group().map(choice).collect();
         for effect in 0..model.effects.len() {
             let (units, reference) = model.effect_units(effect);
             let own = effects[model.strata().range(effect)].iter_mut();

@@ -6,7 +6,7 @@ pub(crate) mod draws;
 mod groups;
 mod predict;
 pub(crate) mod quantity;
-mod request;
+pub(crate) mod request;
 mod smooths;
 
 use approximation::Approximation;

@@ -1,0 +1,179 @@
+//! Simulation, residuals and cross-validation.
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray3, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList};
+use robbins::checks::SimulateOptions;
+use robbins::eb::SampleOptions;
+
+use crate::draws::draws_to_python;
+use crate::error::raise;
+use crate::frame::labels_to_python;
+use crate::model::{Model, notes_to_python};
+use crate::runtime::Job;
+use crate::tables::{Matrix, Source, Tables, matrix};
+
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+/// The draws, the seed and the outcome.
+type Simulation = (usize, u64, Option<String>);
+
+fn options((draws, seed, outcome): &Simulation) -> SimulateOptions<'_> {
+    SimulateOptions { draws: *draws, seed: *seed, outcome: outcome.as_deref() }
+}
+
+/// Work that takes a special function or a random number for each of `depth` values in each row.
+fn job(threads: Option<usize>, model: &robbins::Model, depth: usize) -> Job<'static> {
+    Job::sized(threads, model.size().saturating_mul(depth))
+}
+
+#[pyclass(frozen, module = "robbins._core")]
+pub struct Checks {
+    checks: robbins::checks::Checks,
+    threads: Option<usize>,
+}
+
+impl Checks {
+    fn job(&self, depth: usize) -> Job<'static> {
+        job(self.threads, self.checks.model(), depth)
+    }
+}
+
+#[pymethods]
+impl Checks {
+    #[new]
+    fn new(py: Python<'_>, tables: &Tables) -> PyResult<Self> {
+        let checks = match &tables.source {
+            Source::Eb(fit) => Job::sized(tables.threads, usize::MAX)
+                .run(py, |monitor| fit.checks(&SampleOptions::default(), monitor))?,
+            Source::Fb(fit) => fit.checks(),
+        };
+        Ok(Self { checks, threads: tables.threads })
+    }
+
+    fn shape(&self) -> (usize, usize) {
+        self.checks.draws().shape()
+    }
+
+    fn draws<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        draws_to_python(py, self.checks.draws().clone())
+    }
+
+    fn effect_levels<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<Vec<(String, &str, Bound<'py, PyList>)>> {
+        let all = self.checks.model().effect_levels();
+        all.map(|(name, group, levels)| Ok((name, group, labels_to_python(py, levels)?))).collect()
+    }
+
+    fn frequencies<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        self.checks.model().frequencies().into_pyarray(py)
+    }
+
+    fn observed<'py>(&self, py: Python<'py>, outcome: &str) -> PyResult<Vector<'py>> {
+        Ok(self.checks.model().observed(Some(outcome)).map_err(raise)?.into_pyarray(py))
+    }
+
+    fn simulate<'py>(
+        &self,
+        py: Python<'py>,
+        request: Simulation,
+        groups: &str,
+    ) -> PyResult<Vector<'py>> {
+        let values = self.job(request.0).run(py, |monitor| {
+            self.checks.simulate(&options(&request), groups.parse()?, monitor)
+        })?;
+        Ok(values.into_pyarray(py))
+    }
+
+    fn residuals<'py>(
+        &self,
+        py: Python<'py>,
+        seed: u64,
+        outcome: Option<&str>,
+        at: &str,
+    ) -> PyResult<Vector<'py>> {
+        let values = self
+            .job(10)
+            .run(py, |monitor| self.checks.residuals((outcome, at.parse()?), seed, monitor))?;
+        Ok(values.into_pyarray(py))
+    }
+
+    fn log_likelihood<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
+        let job = self.job(self.shape().0 * self.shape().1);
+        Ok(job.run(py, |monitor| self.checks.log_likelihood(monitor))?.into_pyarray(py))
+    }
+
+    fn loo(&self, py: Python<'_>) -> PyResult<Loo> {
+        self.job(self.shape().0 * self.shape().1)
+            .run(py, |monitor| self.checks.loo(monitor))
+            .map(Loo)
+    }
+}
+
+#[pyclass(frozen, module = "robbins._core")]
+pub struct Loo(robbins::checks::Loo);
+
+#[pymethods]
+impl Loo {
+    /// The elpd, its standard error, p_loo, the limit of k and the relative efficiency.
+    fn totals(&self) -> (f64, f64, f64, f64, f64) {
+        (self.0.elpd, self.0.se, self.0.p_loo, self.0.k_limit, self.0.relative_efficiency)
+    }
+
+    /// For each of the input's `rows`, the elpd, p_loo, k and weight.
+    fn pointwise<'py>(&self, py: Python<'py>, rows: usize) -> Matrix<'py> {
+        let mut observations = self.0.pointwise.iter().peekable();
+        let figures = |position| match observations.next_if(|one| one.position == position) {
+            Some(one) => [one.elpd, one.p_loo, one.pareto_k, one.weight],
+            None => [f64::NAN, f64::NAN, f64::NAN, 0.0],
+        };
+        matrix(py, (0..rows).map(figures))
+    }
+
+    /// The number of observations whose k is over the limit.
+    fn high_k(&self) -> usize {
+        self.0.pointwise.iter().filter(|one| one.pareto_k > self.0.k_limit).count()
+    }
+
+    fn notes(&self) -> Vec<(String, String)> {
+        notes_to_python(&self.0.notes)
+    }
+}
+
+/// From the best fit down: its place among `fits`, its shortfall and that one's standard error.
+#[pyfunction]
+pub fn compare_loo(fits: Vec<(String, Py<Loo>)>) -> PyResult<Vec<(usize, f64, f64)>> {
+    let fits: Vec<_> = fits.iter().map(|(name, loo)| (name.as_str(), &loo.get().0)).collect();
+    let ranks = robbins::checks::compare_loo(&fits).map_err(raise)?;
+    Ok(ranks.iter().map(|rank| (rank.index, rank.difference, rank.difference_se)).collect())
+}
+
+#[pyfunction]
+pub fn simulate_prior<'py>(
+    py: Python<'py>,
+    model: &Model,
+    request: Simulation,
+    threads: Option<usize>,
+) -> PyResult<Vector<'py>> {
+    let job = job(threads, &model.0, request.0);
+    Ok(job.run(py, |monitor| model.0.simulate(&options(&request), monitor))?.into_pyarray(py))
+}
+
+/// R-hat and the bulk and tail ESS of draws shaped (parameter, chain, draw). A fit finds its own as
+/// it samples; this is for timing that step alone.
+#[pyfunction]
+pub fn mixing<'py>(
+    py: Python<'py>,
+    draws: PyReadonlyArray3<'py, f64>,
+    threads: Option<usize>,
+) -> PyResult<Matrix<'py>> {
+    let (view, chains, length) = (draws.as_array(), draws.shape()[1], draws.shape()[2]);
+    let rows = Job::sized(threads, view.len()).run(py, |monitor| {
+        let ordered = view.as_standard_layout();
+        let columns: Vec<&[f64]> =
+            ordered.as_slice().unwrap_or_default().chunks((chains * length).max(1)).collect();
+        robbins::diagnostics::mixing(&columns, chains, monitor)
+    })?;
+    Ok(matrix(py, rows.iter().map(|row| [row.rhat, row.ess_bulk, row.ess_tail])))
+}

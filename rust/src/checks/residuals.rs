@@ -1,0 +1,72 @@
+//! Randomised quantile residuals (Dunn and Smyth 1996).
+
+use std::str::FromStr;
+
+use super::{Checks, FIRST_STREAM};
+use crate::math::normal;
+use crate::math::random::Random;
+use crate::math::vector::BLOCK;
+use crate::model::sweep::{Point, Sweeper};
+use crate::{Error, Monitor, Result, parallel};
+
+/// A probability nearer to 1 than this has no digits left. Both ends stop here, at 8.1 SDs.
+const LEAST_TAIL: f64 = f64::EPSILON;
+
+/// The parameters and effects that residuals are taken at.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ResidualsAt {
+    /// Their means. Where groups have few rows, the residuals are too narrow.
+    #[default]
+    Mean,
+    /// One draw. It is as good as the truth, so the residuals are standard normal in groups of any
+    /// size (Johnson 2007).
+    Draw,
+}
+
+impl FromStr for ResidualsAt {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Error::choose("choice of `at`", name, &[("mean", Self::Mean), ("draw", Self::Draw)])
+    }
+}
+
+impl Checks {
+    /// For each row of the input, the normal quantile of the outcome's place in its distribution.
+    /// Where that jumps, the place is uniform within the jump.
+    pub fn residuals(
+        &self,
+        (outcome, at): (Option<&str>, ResidualsAt),
+        seed: u64,
+        monitor: &Monitor,
+    ) -> Result<Vec<f64>> {
+        let (model, draws) = (&*self.model, &*self.draws);
+        let outcome = model.outcome_named(outcome)?;
+        let draw = (Random::new(seed, FIRST_STREAM - 1).uniform() * draws.count() as f64) as usize;
+        let [parameters, effects] = &match at {
+            ResidualsAt::Mean => draws.means(model),
+            ResidualsAt::Draw => draws.point(model, |all| all[draw]),
+        };
+        let slots = Sweeper::new(model, false).slots(Point { parameters, effects }, outcome);
+        let mut values = vec![0.0; model.rows()];
+        // Each outcome has its own stream, or their residuals would be correlated.
+        let stream = FIRST_STREAM - 2 - outcome.predictors.start as u64;
+        let mut random = Random::new(seed, stream);
+        values.iter_mut().for_each(|value| *value = random.uniform());
+        let results = parallel::map(values.chunks_mut(BLOCK).enumerate(), |(block, values)| {
+            monitor.check()?;
+            let mut eta = Vec::new();
+            for (row, value) in (block * BLOCK..).zip(values) {
+                eta.clear();
+                eta.extend(slots.iter().map(|slot| slot[row]));
+                let [below, up_to] =
+                    outcome.family.tails(outcome.given(row), outcome.given_size(row), &eta);
+                let place = below + *value * (up_to - below);
+                *value = normal::quantile(place.clamp(LEAST_TAIL, 1.0 - LEAST_TAIL));
+            }
+            Ok(())
+        });
+        results.into_iter().collect::<Result<()>>()?;
+        Ok(model.by_input_row(outcome, |row| values[row]))
+    }
+}
