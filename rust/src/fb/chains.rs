@@ -10,7 +10,7 @@ use crate::parallel::{self, Monitor};
 use crate::{Error, Result};
 
 /// The most numbers that one set of draws may hold: 16 GiB.
-const MOST_VALUES: u128 = 1 << 31;
+pub(crate) const MOST_VALUES: u128 = 1 << 31;
 /// Draws are held back until there are this many, so that each write fills whole cache lines.
 const DRAWS_IN_A_WRITE: usize = 16;
 
@@ -99,10 +99,6 @@ fn run_chain<T: Target>(
     random.fill_normal(&mut start);
     // Overdispersed starts are what lets R-hat see a chain that has not forgotten its own.
     start[..target.coordinates().dimension()].iter_mut().for_each(|x| *x *= 2.0);
-    if model.outcomes.iter().any(|outcome| outcome.has_wall()) {
-        // A chain that starts against a wall can stay there for the whole of warm-up.
-        start.iter_mut().for_each(|x| *x *= 0.25);
-    }
     let chain = Chain::new(target, &start, schedule.kernel, own)?;
     let mut walker = Walker::warmed_up(chain, schedule, &mut random, monitor)?;
 

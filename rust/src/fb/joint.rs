@@ -73,6 +73,11 @@ impl Density for Joint<'_> {
         self.coordinates.dimension() + self.effects.len()
     }
 
+    fn has_wall(&self) -> bool {
+        self.surrogate.is_none()
+            && self.sweeper.model.outcomes.iter().any(|outcome| outcome.has_wall())
+    }
+
     fn log_density(&mut self, position: &[f64], gradient: &mut [f64]) -> f64 {
         let value = self.locate(position) + self.likelihood();
         let (outer, by_z) = gradient.split_at_mut(self.coordinates.dimension());

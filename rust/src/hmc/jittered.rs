@@ -44,10 +44,12 @@ pub(super) fn transition(
             lowest = lowest.min(front.energy);
         }
         if !front.energy.is_finite() || highest - lowest > DIVERGENT_ENERGY {
-            let energy = initial;
+            let (energy, blocked) =
+                (initial, !front.energy.is_finite() && dynamics.density.has_wall());
             return Ok(Transition {
                 acceptance: 0.0,
-                diverged: true,
+                diverged: !blocked,
+                blocked,
                 steps: step,
                 energy,
                 saturated,
@@ -61,5 +63,5 @@ pub(super) fn transition(
         std::mem::swap(point, &mut front.point);
     }
     let energy = if accepted { front.energy } else { initial };
-    Ok(Transition { acceptance, diverged: false, steps, energy, saturated })
+    Ok(Transition { acceptance, diverged: false, blocked: false, steps, energy, saturated })
 }

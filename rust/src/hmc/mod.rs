@@ -27,6 +27,12 @@ pub trait Density {
 
     /// The log density at `position`, which may be NaN or infinite. Overwrites `gradient`.
     fn log_density(&mut self, position: &[f64], gradient: &mut [f64]) -> f64;
+
+    /// Whether the density drops to zero at an edge. A static trajectory that runs into one is then
+    /// rejected, which is exact, rather than taken as a sign that the steps are too long.
+    fn has_wall(&self) -> bool {
+        false
+    }
 }
 
 /// How the length of a trajectory is chosen.
@@ -45,6 +51,8 @@ pub struct Transition {
     pub acceptance: f64,
     /// Whether the integrator broke down.
     pub diverged: bool,
+    /// Whether the trajectory ran into a [wall](Density::has_wall).
+    pub blocked: bool,
     /// The number of gradients evaluated.
     pub steps: u32,
     /// The Hamiltonian where the iteration ended.

@@ -75,6 +75,7 @@ impl Tree {
         }
         swap(point, &mut self.spans[0].proposal);
         Ok(Transition {
+            blocked: false,
             acceptance: self.acceptance_sum / f64::from(self.steps),
             diverged: outcome == Outcome::Diverged,
             steps: self.steps,

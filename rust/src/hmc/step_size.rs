@@ -50,7 +50,7 @@ impl Tuner {
 
     /// Learns from one iteration, and gives the step size for the next.
     pub fn update(&mut self, transition: &Transition) -> f64 {
-        let surplus = transition.acceptance - self.target;
+        let surplus = if transition.blocked { 0.0 } else { transition.acceptance - self.target };
         self.log_step += 2.0 * surplus / libm::pow(self.done as f64 + 5.0, 0.6);
         // With a high target the rule above raises the step very slowly, so a cut that was only
         // needed near the start has to be given back separately.

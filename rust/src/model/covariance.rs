@@ -13,7 +13,7 @@ use nalgebra::DMatrix;
 use super::Model;
 
 /// Effects of one grouping that are correlated with each other, and with no others.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Cluster {
     pub effects: Vec<usize>,
     /// The parameters that are its angles, row after row.

@@ -8,7 +8,7 @@ use crate::formula::GroupTerm;
 use crate::{Error, Result};
 
 /// One column's coefficient in each group of a grouping, less the population's.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Effect {
     pub grouping: usize,
     pub predictor: usize,

@@ -14,7 +14,7 @@ pub(crate) const MOST_EFFECTS: usize = 32;
 const MOST_DENSE: usize = 8_000;
 
 /// The groups that the combinations of some columns' levels form, in the order of those levels.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Grouping {
     pub name: String,
     /// Its place among the groupings as they were written.
@@ -191,7 +191,7 @@ fn check_size(groupings: &[Grouping], widths: &[usize], chain: usize) -> Result<
 }
 
 /// How rows lead to the cells of the effects' vectors and matrices.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Layout {
     pub strata: Arc<Strata>,
     pub blocks: Vec<Block>,

@@ -16,7 +16,7 @@ pub(super) fn or_ones<'a>(column: &'a Option<Vec<f64>>, block: &Block) -> &'a [f
     column.as_ref().map_or(&ONES[..block.rows.len()], |column| &column[block.rows.clone()])
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Factor {
     predictors: Vec<usize>,
     first_place: usize,
@@ -27,7 +27,7 @@ struct Factor {
     residuals: Option<Residuals>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Likelihoods {
     factors: Vec<Factor>,
     /// Each predictor's factor, and its number within that.

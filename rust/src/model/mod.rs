@@ -24,9 +24,11 @@ mod passes;
 pub(crate) mod predictor;
 pub(crate) mod priors;
 mod recipe;
+mod replica;
 mod residuals;
 mod rows;
 mod runs;
+mod simulate;
 pub(crate) mod sweep;
 pub(crate) mod working;
 mod working_rows;
@@ -52,7 +54,7 @@ use crate::linalg::strata::Strata;
 use crate::{Error, Note, Result};
 
 /// A model with its data, checked and packed for fitting.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Model {
     pub(crate) outcomes: Vec<Outcome>,
     /// Those of each outcome's slots, and then a constant one for each residual correlation.

@@ -14,7 +14,7 @@ use crate::math::vector::sum;
 use crate::math::weighted::{mean_and_sd, quantile};
 use crate::{Error, Note, NoteKind, Result};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Outcome {
     pub name: String,
     pub family: Arc<dyn Family>,
@@ -235,6 +235,16 @@ impl Outcome {
 
     pub fn size_of(&self, row: usize) -> f64 {
         self.size.as_ref().map_or(1.0, |size| size[row])
+    }
+
+    /// A row's size in the user's units. Only a known precision has any.
+    pub fn given_size(&self, row: usize) -> f64 {
+        self.size.as_ref().map_or(1.0, |size| size[row] / self.units.scale.powi(2))
+    }
+
+    /// A row's outcome as it was given, to rounding.
+    pub fn given(&self, row: usize) -> f64 {
+        self.family.restored(self.units.to_user(self.y[row]))
     }
 
     pub fn weight_of(&self, row: usize) -> f64 {

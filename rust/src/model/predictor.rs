@@ -18,7 +18,7 @@ use crate::frame::Frame;
 use crate::math::weighted::mean_and_sd;
 use crate::{Error, Result, parallel};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Predictor {
     pub outcome: usize,
     pub slot: Slot,
@@ -46,7 +46,7 @@ pub(crate) struct Predictor {
 }
 
 /// How some terms become columns in standard units.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Columns {
     pub coding: Coding,
     pub units: Vec<Units>,
@@ -62,7 +62,7 @@ pub(super) enum Centring {
     WithoutIntercept,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Curve {
     pub basis: Basis,
     pub parameters: Range<usize>,
@@ -72,7 +72,7 @@ pub(crate) struct Curve {
 }
 
 /// A penalised spline: coefficients that are normal about 0 with a scale of their own.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Smooth {
     pub name: String,
     pub parameters: Range<usize>,

@@ -27,7 +27,7 @@ pub(super) const SLOT: Slot = Slot {
     precision_power: 0.0,
 };
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Residuals {
     outcomes: Vec<usize>,
     /// Which outcomes each kind of row has, and each row's kind.

@@ -7,7 +7,7 @@ use crate::math::simd::{LANES, apply, vectorised};
 use crate::math::vector::{BLOCK, Buffer, sum, total};
 
 /// Up to [`BLOCK`] consecutive rows, which fall into runs of one group each.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Block {
     pub rows: Range<usize>,
     pub groups: Range<usize>,
@@ -31,7 +31,7 @@ impl Block {
 }
 
 /// Which of some cells each row is in.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Index {
     /// There is one cell.
     Whole,

@@ -8,7 +8,7 @@ mod predict;
 mod predict_normal;
 mod predict_sampled;
 pub(crate) mod quantity;
-mod request;
+pub(crate) mod request;
 mod rows;
 mod smooths;
 
