@@ -16,6 +16,7 @@ from robbins.errors import (
 )
 from robbins.fb import FbDiagnostics, FbFit, fit_fb
 from robbins.fit import Fit
+from robbins.loading import load
 from robbins.model import Model
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "datasets",
     "fit_eb",
     "fit_fb",
+    "load",
     "priors",
     "shrink",
 ]

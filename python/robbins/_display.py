@@ -30,11 +30,11 @@ class Text(str):
         return str(self)
 
 
-def announce(notes: Iterable[tuple[str, str]], depth: int) -> tuple[str, ...]:
+def announce(notes: Iterable[tuple[str, str]], depth: int, quiet: bool = False) -> tuple[str, ...]:
     """Warns of each note that deserves it, at the caller `depth` frames up. Returns the texts."""
     texts = []
     for kind, text in notes:
-        if kind in _WARNINGS:
+        if kind in _WARNINGS and not quiet:
             warnings.warn(text, _WARNINGS[kind], stacklevel=depth + 2)
         texts.append(text)
     return tuple(texts)

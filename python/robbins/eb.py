@@ -72,8 +72,10 @@ class Correction:
 class EbFit(Fit):
     """The result of `fit_eb`. Its estimates are the values at the conditional modes."""
 
-    def __init__(self, model: Model, core: _core.EbFit, method: str, correction: str) -> None:
-        super().__init__(model, core.tables())
+    def __init__(
+        self, model: Model, core: _core.EbFit, method: str, correction: str, quiet: bool = False
+    ) -> None:
+        super().__init__(model, core.tables(), quiet)
         self.method = method
         self._core, self._correction = core, correction
 

@@ -60,8 +60,8 @@ class FbFit(Fit):
         seed: The seed that gives these draws again.
     """
 
-    def __init__(self, model: Model, core: _core.FbFit, seed: int) -> None:
-        super().__init__(model, core.tables())
+    def __init__(self, model: Model, core: _core.FbFit, seed: int, quiet: bool = False) -> None:
+        super().__init__(model, core.tables(), quiet)
         self.seed = seed
         self._core = core
 

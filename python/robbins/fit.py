@@ -12,6 +12,7 @@ from robbins import _core
 from robbins._arguments import known_keywords, number, optional_text, text
 from robbins._display import ESTIMATES, Text, announce, block, paragraphs, table
 from robbins._frames import label_index, label_levels, row_index
+from robbins._storage import Saveable
 from robbins.model import Model
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def _choice(outcome: object, slot: object, level: object) -> tuple[str | None, s
     return optional_text("outcome", outcome), text("slot", slot), number("level", level)
 
 
-class Fit(ABC):
+class Fit(Saveable, ABC):
     """A fitted model. Its tables start with `estimate, sd, lower, upper`, in the user's units.
 
     Attributes:
@@ -30,9 +31,9 @@ class Fit(ABC):
         notes: What the fit has to say, including every warning that it gave.
     """
 
-    def __init__(self, model: Model, tables: _core.Tables) -> None:
+    def __init__(self, model: Model, tables: _core.Tables, quiet: bool = False) -> None:
         self.model = model
-        self.notes = announce(tables.notes(), depth=4)
+        self.notes = announce(tables.notes(), depth=4, quiet=quiet)
         self._tables = tables
 
     def _table(

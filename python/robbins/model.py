@@ -13,6 +13,7 @@ from robbins._arguments import instance, known_keywords, optional_text, text, th
 from robbins._display import announce
 from robbins._frames import Column, Payload, read_column, read_frame, read_matrix, row_index
 from robbins._settings import ByOutcome, by_outcome
+from robbins._storage import reduce
 from robbins.errors import InputError
 from robbins.priors import Priors
 
@@ -138,12 +139,15 @@ class Model:
     def _build(
         self, specification: _core.Specification, payload: Payload, threads: int | None
     ) -> None:
-        self._core = _core.Model(specification, payload, thread_count(threads))
+        self._adopt(_core.Model(specification, payload, thread_count(threads)))
+
+    def _adopt(self, core: _core.Model, quiet: bool = False) -> None:
+        self._core = core
         outcomes = self._core.outcomes()
         self.slots = {name: tuple(slots) for name, _, slots in outcomes}
         families = [family for _, family, _ in outcomes]
         self.family = ", ".join(families if len(set(families)) > 1 else families[:1])
-        self.notes = announce(self._core.notes(), depth=3)
+        self.notes = announce(self._core.notes(), depth=4, quiet=quiet)
 
     def _read(self, frame: object, names: list[str]) -> Payload:
         """New data for a prediction. A model from arrays also takes a bare `x`."""
@@ -166,6 +170,9 @@ class Model:
         sizes = " and ".join(f"{size:,}" for _, size in self._core.groupings())
         groups = f" in {sizes} groups" if sizes else ""
         return f"{self.formula}; {self.family}; {self.rows:,} rows{groups}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce(self._core, self)
 
     def __repr__(self) -> str:
         return f"<Model: {self._description()}>"

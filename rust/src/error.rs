@@ -13,6 +13,14 @@ pub enum Error {
     /// The arithmetic broke down on valid input.
     #[error("{0}")]
     Numerical(String),
+    /// The operating system could not read or write a file.
+    #[error("{}: {message}", path.display())]
+    Io {
+        path: std::path::PathBuf,
+        /// The system's own number for the error, if it gave one.
+        code: Option<i32>,
+        message: String,
+    },
     /// The caller cancelled the work through its [`Monitor`](crate::parallel::Monitor).
     #[error("interrupted")]
     Interrupted,
@@ -69,4 +77,12 @@ pub(crate) fn check_level(level: f64) -> Result<()> {
         return Ok(());
     }
     Err(Error::Input(format!("level must lie between 0 and 1, as 0.95 does, but is {level}")))
+}
+
+/// Fails unless a `part` of something that was read from a file `is_sound`.
+pub(crate) fn ensure_sound(part: &str, is_sound: bool) -> Result<()> {
+    if is_sound {
+        return Ok(());
+    }
+    Err(Error::Input(format!("lengths or indices disagree in the {part}")))
 }

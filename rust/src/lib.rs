@@ -39,6 +39,7 @@ pub mod optim;
 pub mod parallel;
 pub mod posterior;
 mod prior;
+pub mod save;
 pub mod shrink;
 #[cfg(test)]
 mod specimens;
@@ -53,3 +54,4 @@ pub use note::{Note, NoteKind};
 pub use parallel::Monitor;
 pub use posterior::Correction;
 pub use prior::Prior;
+pub use save::{Loaded, load};

@@ -1,6 +1,6 @@
 //! The crate's errors as the package's exceptions.
 
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError};
 use pyo3::{PyErr, import_exception};
 use robbins::Error;
 
@@ -13,6 +13,13 @@ pub fn raise(error: Error) -> PyErr {
     match error {
         Error::Input(_) => InputError::new_err(message),
         Error::Identifiability(_) => IdentifiabilityError::new_err(message),
+        // Given the number, Python picks the subclass, such as FileNotFoundError.
+        Error::Io { path, code: Some(code), message } => {
+            let text = message.trim_end_matches(&format!(" (os error {code})")).to_owned();
+            let windows_code = cfg!(windows).then_some(code);
+            PyOSError::new_err((code, text, path.into_os_string(), windows_code))
+        }
+        Error::Io { .. } => PyOSError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(message),
         _ => NumericalError::new_err(message),
     }

@@ -22,8 +22,8 @@ type Correction = (Vec<String>, Vec<f64>, Vec<Vec<f64>>);
 
 #[pyclass(frozen, module = "robbins._core")]
 pub struct EbFit {
-    fit: Arc<robbins::EbFit>,
-    threads: Option<usize>,
+    pub fit: Arc<robbins::EbFit>,
+    pub threads: Option<usize>,
 }
 
 #[pymethods]
@@ -49,6 +49,12 @@ impl EbFit {
 
     fn tables(&self) -> Tables {
         Tables { source: Source::Eb(self.fit.clone()), threads: self.threads }
+    }
+
+    /// The method and the correction.
+    fn settings(&self) -> (String, String) {
+        let EbOptions { method, correction, .. } = self.fit.options;
+        (format!("{method:?}").to_lowercase(), format!("{correction:?}").to_lowercase())
     }
 
     fn log_marginal(&self) -> f64 {
@@ -100,8 +106,8 @@ impl EbFit {
 
 #[pyclass(frozen, module = "robbins._core")]
 pub struct FbFit {
-    fit: Arc<robbins::FbFit>,
-    threads: Option<usize>,
+    pub fit: Arc<robbins::FbFit>,
+    pub threads: Option<usize>,
 }
 
 #[pymethods]
@@ -134,6 +140,10 @@ impl FbFit {
 
     fn tables(&self) -> Tables {
         Tables { source: Source::Fb(self.fit.clone()), threads: self.threads }
+    }
+
+    fn seed(&self) -> u64 {
+        self.fit.draws.seed()
     }
 
     fn draws<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {

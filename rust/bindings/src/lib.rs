@@ -8,6 +8,7 @@ mod fits;
 mod frame;
 mod model;
 mod runtime;
+mod save;
 mod shrink;
 mod tables;
 
@@ -22,6 +23,10 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(frame::column_levels, module)?)?;
     module.add_function(wrap_pyfunction!(frame::design_matrix, module)?)?;
     module.add_function(wrap_pyfunction!(frame::formula_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(save::to_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(save::from_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(save::save_file, module)?)?;
+    module.add_function(wrap_pyfunction!(save::load_file, module)?)?;
     module.add_class::<shrink::Units>()?;
     module.add_function(wrap_pyfunction!(shrink::bayes_risk, module)?)?;
     module.add_function(wrap_pyfunction!(shrink::checked_prior, module)?)?;

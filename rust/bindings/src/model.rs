@@ -224,6 +224,10 @@ impl Model {
         self.0.rows()
     }
 
+    fn input_rows(&self) -> usize {
+        self.0.input_rows()
+    }
+
     fn anchors(&self) -> Vec<f64> {
         self.0.anchors()
     }

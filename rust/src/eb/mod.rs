@@ -68,7 +68,7 @@ pub struct EbFit {
     pub diagnostics: EbDiagnostics,
     pub notes: Vec<Note>,
     pub(crate) approximation: Approximation,
-    statistics: Statistics,
+    pub(crate) statistics: Statistics,
 }
 
 /// A correction's constants for one slot: a p x p matrix, row after row. The entries of an outcome
@@ -86,7 +86,7 @@ fn slot_names(model: &Model) -> Vec<&'static str> {
     )
 }
 
-fn slot_condition_numbers(
+pub(crate) fn slot_condition_numbers(
     model: &Model,
     covariance: &Covariance,
 ) -> Result<Vec<(&'static str, f64)>> {

@@ -13,8 +13,8 @@ use crate::{Error, Result};
 /// The levels that a column used at the fit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Levels {
-    column: String,
-    labels: Vec<Label>,
+    pub(crate) column: String,
+    pub(crate) labels: Vec<Label>,
 }
 
 /// Labels in their final order with each row's code, or `None` if a row has no value.

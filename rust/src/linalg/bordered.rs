@@ -32,7 +32,7 @@ pub(crate) struct Bordered {
     /// The columns of D, which end with the first stratum, and of B0, which begin after it.
     pub swept: Option<[Vec<Vec<f64>>; 2]>,
     /// How many times each pivot counts in the determinant, where groups are pooled.
-    counts: Option<Vec<f64>>,
+    pub counts: Option<Vec<f64>>,
 }
 
 /// What is left of a [`Bordered`] without its effects.

@@ -19,7 +19,7 @@ fn view_mut(matrix: &mut DMatrix<f64>) -> MatMut<'_, f64> {
 
 /// L, where L L' is the matrix.
 #[derive(Debug, Clone)]
-pub(crate) struct Root(DMatrix<f64>);
+pub(crate) struct Root(pub DMatrix<f64>);
 
 impl Root {
     /// `None` unless `matrix` is positive definite.

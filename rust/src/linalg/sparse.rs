@@ -58,7 +58,7 @@ pub(crate) struct Factor {
     /// D, for the unknowns before the tail.
     pub pivots: Vec<f64>,
     /// L, by place.
-    lower: Vec<f64>,
+    pub lower: Vec<f64>,
     pub root: Root,
     /// Whether the matrix was not positive definite, and this is the factor of one that is.
     pub is_repaired: bool,

@@ -249,6 +249,25 @@ impl<'a> Marginal<'a> {
 }
 
 impl Statistics {
+    /// Those of a search by `method` that ended with these `maps` and this `working` model.
+    /// `exact_constant` is what [`exact_constant`](Self::exact_constant) gave.
+    pub fn restored(
+        model: &Model,
+        (method, maps): (Method, Vec<(ScaleMap, f64)>),
+        (working, exact_constant): (Arc<Working>, Option<f64>),
+    ) -> Result<Self> {
+        let goal = Goal::Estimate(method);
+        let criterion = Criterion::new(model, goal, goal.prior(model)?, Vec::new());
+        let exact = exact_constant
+            .map(|constant| Exact { pooled: working.matrix.pooled().map(Arc::new), constant });
+        Ok(Self { criterion: Arc::new(Criterion { maps, ..criterion }), working, exact })
+    }
+
+    /// Where the working model is the likelihood, what the rows' precisions add to it.
+    pub fn exact_constant(&self) -> Option<f64> {
+        self.exact.as_ref().map(|exact| exact.constant)
+    }
+
     pub fn is_exact(&self) -> bool {
         self.exact.is_some()
     }

@@ -53,6 +53,28 @@ fn knot_range(own: Option<Vec<f64>>, centre: f64) -> (f64, f64) {
 }
 
 impl Model {
+    /// The start of a model, which cannot be used until it is filled.
+    pub(crate) fn empty() -> Self {
+        Self {
+            outcomes: Vec::new(),
+            predictors: Vec::new(),
+            designs: Vec::new(),
+            effects: Vec::new(),
+            clusters: Vec::new(),
+            parameters: Vec::new(),
+            prior: JointPrior::flat(0),
+            positions: Vec::new(),
+            input_rows: 0,
+            correlations: Vec::new(),
+            layout: Layout::default(),
+            likelihoods: Likelihoods::default(),
+            extreme_cells: Vec::new(),
+            groupings: Vec::new(),
+            options: ModelOptions::default(),
+            notes: Vec::new(),
+        }
+    }
+
     /// The model that the text `formula` describes, with its data from `frame`.
     ///
     /// The columns are copied once, sorted by group and standardised, so `frame` need not outlive
@@ -78,24 +100,8 @@ impl Model {
         );
         let weights =
             options.weights.as_ref().map(|name| frame.numbers(name, &usable.rows)).transpose()?;
-        let mut model = Self {
-            outcomes: Vec::new(),
-            predictors: Vec::new(),
-            designs: Vec::new(),
-            effects: Vec::new(),
-            clusters: Vec::new(),
-            parameters: Vec::new(),
-            prior: JointPrior::flat(0),
-            positions: Vec::new(),
-            input_rows: frame.rows(),
-            correlations: Vec::new(),
-            layout: Layout::default(),
-            likelihoods: Likelihoods::default(),
-            extreme_cells: Vec::new(),
-            groupings,
-            options,
-            notes,
-        };
+        let mut model =
+            Self { input_rows: frame.rows(), groupings, options, notes, ..Self::empty() };
         let mut effects = Vec::new();
         for (index, recipe) in recipes.iter().enumerate() {
             let weights = usable.weights_of(index, weights.as_deref());

@@ -21,9 +21,9 @@ pub(crate) struct Grouping {
     pub written: usize,
     pub factors: Vec<(String, Levels)>,
     /// For each factor after the first, the sorted pairs of a combination so far and its level.
-    combinations: Vec<Vec<[u32; 2]>>,
+    pub combinations: Vec<Vec<[u32; 2]>>,
     /// The labels of the combinations, where there are several factors.
-    joined: Vec<Label>,
+    pub joined: Vec<Label>,
     /// Each row's group.
     pub codes: Arc<Vec<u32>>,
 }

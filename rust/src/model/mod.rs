@@ -10,7 +10,7 @@
 //! identity link. Each parameter's `Units` lead back to the user's units.
 
 mod adjoint;
-mod basis;
+pub(crate) mod basis;
 mod build;
 pub(crate) mod covariance;
 pub(crate) mod effects;
@@ -24,7 +24,8 @@ mod passes;
 pub(crate) mod predictor;
 pub(crate) mod priors;
 mod recipe;
-mod residuals;
+pub(crate) mod residuals;
+mod restore;
 mod rows;
 mod runs;
 pub(crate) mod sweep;
@@ -43,6 +44,7 @@ pub(crate) use outcome::{Outcome, read_precision, read_trials};
 pub(crate) use passes::PullBack;
 use predictor::{Design, Predictor};
 use priors::JointPrior;
+pub(crate) use recipe::Special;
 pub use recipe::columns_needed;
 pub(crate) use working_rows::Direction;
 
@@ -74,8 +76,8 @@ pub struct Model {
     layout: Layout,
     likelihoods: Likelihoods,
     /// The cells of the design whose outcomes all lie at one end of their range, in words.
-    extreme_cells: Vec<String>,
-    notes: Vec<Note>,
+    pub(crate) extreme_cells: Vec<String>,
+    pub(crate) notes: Vec<Note>,
 }
 
 /// The three parts of a predictor that have coefficients.
@@ -150,6 +152,11 @@ impl Model {
     /// The number of rows that enter the fit.
     pub fn rows(&self) -> usize {
         self.positions.len()
+    }
+
+    /// The number of rows in its frame, with those that were left out.
+    pub fn input_rows(&self) -> usize {
+        self.input_rows
     }
 
     /// Each outcome's name, its family's and its slots'.

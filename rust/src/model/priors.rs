@@ -36,8 +36,8 @@ pub(crate) enum Belief {
 pub(crate) struct JointPrior {
     pub beliefs: Vec<Belief>,
     /// The parameters that are [`Belief::Whitened`], and their precision matrix.
-    whitened: Vec<usize>,
-    precision: DMatrix<f64>,
+    pub whitened: Vec<usize>,
+    pub precision: DMatrix<f64>,
 }
 
 /// Checks a user's prior for `name`, and puts it in standard units.

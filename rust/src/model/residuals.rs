@@ -20,7 +20,7 @@ use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{Buffer, add_product, combine, dot, multiply, sum};
 
 /// What a correlation's predictor stands for. Its prior is not this one, but follows from LKJ's.
-pub(super) const SLOT: Slot = Slot {
+pub(crate) const SLOT: Slot = Slot {
     name: "residual",
     link: Link::Identity,
     role: Role::Shape { prior: Prior::Flat, start: 0.0, limit: None },

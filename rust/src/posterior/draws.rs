@@ -23,7 +23,7 @@ pub struct Draws {
     /// In standard units.
     pub(crate) parameters: Vec<Vec<f64>>,
     /// As [`Combination::effect`] gives them, one entry of their vector after another.
-    effects: Vec<f64>,
+    pub(crate) effects: Vec<f64>,
     /// Each effect's name, and its entries of that vector.
     layout: Vec<(String, std::ops::Range<usize>)>,
     pub(crate) information: Information,
@@ -87,6 +87,11 @@ impl Draws {
     /// The number of chains, and of draws in each.
     pub fn shape(&self) -> (usize, usize) {
         (self.chains, self.count() / self.chains)
+    }
+
+    /// The seed that gives these draws again.
+    pub fn seed(&self) -> u64 {
+        self.seed
     }
 
     /// The name and the draws of each reference, coefficient, scale and correlation.

@@ -1,0 +1,87 @@
+//! The frame around a file's contents, and the reading and writing of files.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use ciborium::Value;
+
+use crate::{Error, Result};
+
+/// The first byte is not text, so no text file is mistaken for one of these.
+const MAGIC: &[u8; 8] = b"\x89robbins";
+const VERSION: u32 = 1;
+
+/// The magic bytes, the version, `contents` as CBOR, and the CRC-32 of all those.
+pub(super) fn seal(contents: &Value) -> Vec<u8> {
+    let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+    ciborium::into_writer(contents, &mut bytes).expect("a vector takes any bytes");
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+pub(super) fn unseal(bytes: &[u8]) -> Result<Value> {
+    let refuse = |reason: &str| Error::Input(format!("the file {reason}"));
+    let damaged = || refuse("is truncated or damaged");
+    if !bytes.starts_with(MAGIC) {
+        return Err(if MAGIC.starts_with(bytes) {
+            damaged()
+        } else {
+            refuse("was not saved by robbins")
+        });
+    }
+    let (version, rest) = bytes[MAGIC.len()..].split_first_chunk().ok_or_else(damaged)?;
+    let (mut contents, checksum) = rest.split_last_chunk().ok_or_else(damaged)?;
+    let version = u32::from_le_bytes(*version);
+    if version > VERSION {
+        return Err(refuse(&format!(
+            "has format {version}, which is newer than this release's {VERSION}: upgrade robbins"
+        )));
+    }
+    if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]).to_le_bytes() != *checksum {
+        return Err(damaged());
+    }
+    ciborium::from_reader(&mut contents).ok().filter(|_| contents.is_empty()).ok_or_else(damaged)
+}
+
+/// Does `work` on `path`, unless that is a device or a pipe: reading one may never end, and
+/// renaming a file over one would destroy it.
+fn on_file<T>(path: &Path, work: impl FnOnce() -> io::Result<T>) -> Result<T> {
+    if fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+        return Err(Error::Input(format!("{path:?} is not a regular file")));
+    }
+    work().map_err(|error| Error::Io {
+        path: path.into(),
+        code: error.raw_os_error(),
+        message: error.to_string(),
+    })
+}
+
+/// The bytes of a saved file, or just the first few of any other.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    on_file(path, || {
+        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        Read::take(&file, MAGIC.len() as u64).read_to_end(&mut bytes)?;
+        if bytes == MAGIC {
+            file.read_to_end(&mut bytes)?;
+        }
+        Ok(bytes)
+    })
+}
+
+/// Writes `bytes` beside `path` and renames them over it, so that it is never partly written. A
+/// symbolic link is followed, and a file that is replaced keeps its permissions.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    on_file(path, || {
+        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = target.parent().unwrap_or(&target);
+        let mut draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+        let file = draft.as_file_mut();
+        if let Ok(old) = fs::metadata(&target) {
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        draft.persist(&target).map(drop).map_err(|failure| failure.error)
+    })
+}
