@@ -5,6 +5,7 @@ to open. Files that are there already are never written again.
 """
 
 import json
+import re
 import sys
 import warnings
 from dataclasses import asdict
@@ -120,7 +121,7 @@ def tables(fit, frame):
                 found[f"{outcome} {slot} {question.__name__}"] = question(
                     slot=slot, outcome=outcome
                 )
-        if "| g" in fit.model.formula:
+        if re.search(r"\| g\b", fit.model.formula):
             found[f"{outcome} groups"] = fit.groups("g", outcome=outcome)
     return found
 

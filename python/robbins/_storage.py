@@ -26,7 +26,7 @@ def presentation(model: Model) -> dict[str, Any]:
     return {"formula": model.formula, "matrix_names": model._matrix_names, "index": model._index}
 
 
-def reduce(core: object, model: Model) -> tuple[Any, ...]:
+def reduce(core: _core.Model | _core.Tables, model: Model) -> tuple[Any, ...]:
     """How pickle and copy remake the model or the fit that wraps `core`."""
     from robbins.loading import unpickle
 
@@ -35,7 +35,7 @@ def reduce(core: object, model: Model) -> tuple[Any, ...]:
 
 class Saveable:
     model: Model
-    _core: Any
+    _tables: _core.Tables
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fit, with its model and the model's data, to one file for `robbins.load`.
@@ -51,7 +51,7 @@ class Saveable:
                     "from 0: use plain labels, such as text, numbers or dates"
                 )
                 warnings.warn(text, DataWarning, stacklevel=2)
-        _core.save_file(self._core, json.dumps(known), path)
+        _core.save_file(self._tables, json.dumps(known), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduce(self._core, self.model)
+        return reduce(self._tables, self.model)

@@ -9,20 +9,22 @@ use robbins::save::{self, Loaded, Subject};
 use crate::fits::{EbFit, FbFit};
 use crate::model::Model;
 use crate::runtime::Job;
+use crate::tables::{Source, Tables};
 
 #[derive(FromPyObject)]
 pub enum PySubject<'py> {
     Model(PyRef<'py, Model>),
-    Eb(PyRef<'py, EbFit>),
-    Fb(PyRef<'py, FbFit>),
+    Fit(PyRef<'py, Tables>),
 }
 
 impl PySubject<'_> {
     fn get(&self) -> Subject<'_> {
         match self {
             Self::Model(model) => Subject::Model(&model.0),
-            Self::Eb(eb) => Subject::Eb(&eb.fit),
-            Self::Fb(fb) => Subject::Fb(&fb.fit),
+            Self::Fit(tables) => match &tables.source {
+                Source::Eb(fit) => Subject::Eb(fit),
+                Source::Fb(fit) => Subject::Fb(fit),
+            },
         }
     }
 }
@@ -55,8 +57,7 @@ fn to_python(
 pub fn to_bytes(py: Python<'_>, subject: PySubject<'_>) -> PyResult<(Vec<u8>, Option<usize>)> {
     let threads = match &subject {
         PySubject::Model(_) => None,
-        PySubject::Eb(eb) => eb.threads,
-        PySubject::Fb(fb) => fb.threads,
+        PySubject::Fit(tables) => tables.threads,
     };
     let subject = subject.get();
     Ok((SERIAL.run(py, |_| save::to_bytes(subject, ""))?, threads))

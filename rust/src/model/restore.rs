@@ -61,7 +61,10 @@ impl Predictor {
         let mut codings = [&self.additive].into_iter().chain(&self.varying).chain(&self.slopes);
         let curves = self.curves.iter().map(|curve| &curve.parameters);
         end_of(self.additive_parameters().end, curves) == Some(self.parameters.end)
-            && codings.all(|columns| columns.units.len() == columns.coding.names().len())
+            && codings.all(|columns| {
+                columns.units.len() == columns.coding.names().len()
+                    && columns.coding.has_sound_smooths()
+            })
             && [additive.len(), varying.len(), varying.len(), slopes.len()]
                 == [
                     self.additive.units.len(),

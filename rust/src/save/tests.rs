@@ -130,8 +130,8 @@ fn ask_everything(loaded: &Loaded) {
     let options = PredictOptions { outcome: Some("real".into()), ..PredictOptions::default() };
     _ = (posterior.coef("mu", 0.95), posterior.scales("mu", 0.95), posterior.smooths("mu", 0.95));
     _ = (posterior.correlations("mu", 0.95), posterior.groups(Some("g"), None, "mu", 0.95));
-    _ = (posterior.predict(None, &options, &Monitor::default()));
-    _ = (posterior.predict(Some(&specimens::frame(5)), &options, &Monitor::default()));
+    _ = posterior.predict(None, &options, &Monitor::default());
+    _ = posterior.predict(Some(&specimens::frame(5)), &options, &Monitor::default());
 }
 
 #[test]

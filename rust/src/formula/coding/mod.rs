@@ -66,11 +66,13 @@ impl Coding {
     pub fn apply(&self, frame: &Frame<'_>, rows: &[u32]) -> Result<Vec<Vec<f64>>> {
         let known =
             |part: &Part| self.encoders.get(part.encoder).is_some_and(|e| part.index < e.width());
+        let damaged = || Error::Input("the stored coding of the terms is damaged".to_owned());
         if self.names.len() != self.products.len() || !self.products.iter().flatten().all(known) {
-            return Err(Error::Input("the stored coding of the terms is damaged".to_owned()));
+            return Err(damaged());
         }
         let values = each(&self.encoders, rows, |encoder| encoder.apply(frame, rows))?;
-        self.multiply(values, rows)
+        let columns = self.multiply(values, rows)?;
+        columns.iter().all(|c| c.len() == rows.len()).then_some(columns).ok_or_else(damaged)
     }
 
     /// The name of each column.

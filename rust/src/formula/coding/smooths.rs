@@ -46,6 +46,15 @@ impl Coding {
         &self.smooths
     }
 
+    /// Whether each smooth has a whole basis, and only columns that exist.
+    pub(crate) fn has_sound_smooths(&self) -> bool {
+        self.smooths.iter().all(|smooth| {
+            self.source(smooth).is_some_and(|(_, basis)| basis.is_sound())
+                && smooth.columns.end <= self.names.len()
+                && smooth.shared.iter().all(|line| line.column < self.names.len())
+        })
+    }
+
     /// Smooth number `index` at the values `at` of its argument, as pairs of a column and its
     /// values there: the curve is the sum of coefficient times values. Empty if there is no such
     /// smooth.
