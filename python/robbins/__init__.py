@@ -18,6 +18,7 @@ from robbins.errors import (
 )
 from robbins.fb import FbDiagnostics, FbFit, fit_fb
 from robbins.fit import Fit
+from robbins.loading import load
 from robbins.model import Model
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "datasets",
     "fit_eb",
     "fit_fb",
+    "load",
     "priors",
     "shrink",
 ]
