@@ -21,6 +21,7 @@ from robbins._arguments import (
     whole,
 )
 from robbins._frames import label_index
+from robbins.errors import InputError
 from robbins.fit import Fit
 from robbins.model import Model
 
@@ -40,6 +41,9 @@ class EbDiagnostics:
         multimodal: Whether the starts led to more than one maximum.
         boundary: Whether a scale is estimated at exactly 0, a covariance as singular, or a shape
             at its limit.
+        quadrature: The nodes that integrated the group effect; 1 is Laplace's approximation.
+        laplace_error: A rough bound, in standard errors, on the bias that this leaves in the group
+            SDs. Above 0.5 it matters.
         slot_condition_numbers: The condition number of each slot's own part of that Hessian.
     """
 
@@ -51,6 +55,8 @@ class EbDiagnostics:
     dispersion: float
     multimodal: bool
     boundary: bool
+    quadrature: int
+    laplace_error: float
     slot_condition_numbers: dict[str, float]
 
 
@@ -144,20 +150,34 @@ def fit_eb(
     method: str = "marginal",
     correction: str = "propagate",
     *,
+    quadrature: int | None = None,
+    replicates: int | None = None,
+    seed: int | None = None,
     condition_limit: float = 1e10,
     threads: int | None = None,
 ) -> EbFit:
-    """Fits `model` by empirical Bayes. It uses no random numbers.
+    """Fits `model` by empirical Bayes. Only the bootstrap uses random numbers.
 
     Args:
         method: "marginal" keeps weak priors on the scales, so none is ever 0. "ml" and "reml" are
             the classical criteria, without priors.
         correction: How intervals allow for the upper level being estimated: "propagate",
-            "inflate" or "none".
+            "inflate", "bootstrap" or "none".
+        quadrature: The nodes of adaptive quadrature over a single group effect; 1 is Laplace's
+            approximation. By default "marginal" takes 15 where that matters, and the others 1.
+        replicates, seed: The bootstrap's; by default 1,000 and 0.
         condition_limit: Above this condition number, the upper level's Hessian gets a ridge.
         threads: By default every core. The result does not depend on it.
     """
     names = text("method", method), text("correction", correction)
-    options = (*names, number("condition_limit", condition_limit))
+    if correction != "bootstrap" and (replicates is not None or seed is not None):
+        raise InputError('replicates and seed are for correction="bootstrap" alone')
+    options = (
+        *names,
+        number("condition_limit", condition_limit),
+        None if quadrature is None else whole("quadrature", quadrature),
+        1000 if replicates is None else whole("replicates", replicates),
+        0 if seed is None else seed_or_fresh(seed),
+    )
     core = _core.EbFit(instance("model", model, Model)._core, options, thread_count(threads))
     return EbFit(model, core, method, correction)

@@ -32,15 +32,19 @@ impl EbFit {
     fn new(
         py: Python<'_>,
         model: &Model,
-        options: (String, String, f64),
+        options: (String, String, f64, Option<usize>, usize, u64),
         threads: Option<usize>,
     ) -> PyResult<Self> {
-        let (method, correction, condition_limit) = options;
-        let fit = Job::sized(threads, model.0.size()).run(py, |monitor| {
+        let (method, correction, condition_limit, quadrature, replicates, seed) = options;
+        let size = if correction == "bootstrap" { SAMPLING } else { model.0.size() };
+        let fit = Job::sized(threads, size).run(py, |monitor| {
             let options = EbOptions {
                 method: method.parse()?,
                 correction: correction.parse()?,
                 condition_limit,
+                quadrature,
+                replicates,
+                seed,
             };
             robbins::fit_eb(&model.0, &options, monitor)
         })?;
@@ -69,7 +73,7 @@ impl EbFit {
         self.fit.bic().map_err(raise)
     }
 
-    fn diagnostics(&self) -> (bool, usize, f64, f64, Vec<f64>, f64, bool, bool) {
+    fn diagnostics(&self) -> (bool, usize, f64, f64, Vec<f64>, f64, bool, bool, usize, f64) {
         let record = &self.fit.diagnostics;
         (
             record.converged,
@@ -80,6 +84,8 @@ impl EbFit {
             record.dispersion,
             record.multimodal,
             record.boundary,
+            record.quadrature,
+            record.laplace_error,
         )
     }
 

@@ -1,5 +1,6 @@
 //! Empirical Bayes: maximise the marginal likelihood of the upper level, and plug the estimate in.
 
+mod bootstrap;
 mod notes;
 mod sample;
 
@@ -19,6 +20,10 @@ use crate::posterior::quantity::{Combination, Quantity};
 use crate::posterior::{Correction, Form, Information, Posterior};
 use crate::{Error, Note, Result};
 
+/// See [`EbDiagnostics::laplace_error`].
+pub const LAPLACE_LIMIT: f64 = 0.5;
+const DEFAULT_NODES: usize = 15;
+
 /// The settings of [`fit_eb`].
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct EbOptions {
@@ -26,6 +31,12 @@ pub struct EbOptions {
     pub correction: Correction,
     /// The highest condition number of the upper level's scaled Hessian that is used as it is.
     pub condition_limit: f64,
+    /// The nodes of adaptive quadrature over a single effect; 1 is Laplace's approximation. By default
+    /// [`Method::Marginal`] takes 15 where Laplace's error matters, and the other methods 1.
+    pub quadrature: Option<usize>,
+    /// For [`Correction::Bootstrap`].
+    pub replicates: usize,
+    pub seed: u64,
 }
 
 impl Default for EbOptions {
@@ -34,6 +45,9 @@ impl Default for EbOptions {
             method: Method::Marginal,
             correction: Correction::Propagate,
             condition_limit: CONDITION_LIMIT,
+            quadrature: None,
+            replicates: 1000,
+            seed: 0,
         }
     }
 }
@@ -57,6 +71,11 @@ pub struct EbDiagnostics {
     pub multimodal: bool,
     /// Whether a scale is estimated at exactly 0, a covariance as singular, or a shape at its limit.
     pub boundary: bool,
+    /// The nodes of quadrature that were used; 1 is Laplace's approximation, or an exact integral.
+    pub quadrature: usize,
+    /// A rough bound, in standard errors, on the bias that Laplace's approximation leaves in the group
+    /// SDs. Above [`LAPLACE_LIMIT`] it matters.
+    pub laplace_error: f64,
 }
 
 /// A model with its upper level estimated. The same input gives the same bits.
@@ -133,19 +152,43 @@ pub(crate) fn lower_level(model: &Model) -> Vec<(String, Combination)> {
     all
 }
 
+impl EbOptions {
+    fn validate(&self, model: &Model) -> Result<()> {
+        let fault = match self.quadrature {
+            _ if !(self.condition_limit > 1.0 && self.condition_limit <= 1e15) => {
+                "condition_limit must be above 1 and at most 1e15"
+            }
+            _ if !(100..=1_000_000).contains(&self.replicates) => {
+                "replicates must be from 100 to 1,000,000"
+            }
+            Some(0 | 101..) => "quadrature must be from 1 to 100 nodes",
+            Some(2..) if !model.admits_quadrature() => {
+                "quadrature needs one outcome with one group effect, such as (1 | g): use full Bayes"
+            }
+            _ => return self.correction.shares(model, 0.95).map(drop),
+        };
+        Err(Error::Input(fault.into()))
+    }
+}
+
 /// Fits `model` by empirical Bayes.
 pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Result<EbFit> {
-    if !(options.condition_limit > 1.0 && options.condition_limit <= 1e15) {
-        return Err(Error::Input("condition_limit must be above 1 and at most 1e15".into()));
-    }
-    options.correction.shares(model, 0.95)?;
-    let mut search = Search::run(model, (Goal::Estimate(options.method), &[]), monitor)?;
+    options.validate(model)?;
+    let search = Search::run(model, (Goal::Estimate(options.method), &[]), monitor)?;
+    let laplace_error =
+        search.marginal.laplace_error(&search.marginal.criterion.parameters(&search.point));
+    let is_needed = options.method == Method::Marginal
+        && model.admits_quadrature()
+        && laplace_error > LAPLACE_LIMIT;
+    let nodes = options.quadrature.unwrap_or(if is_needed { DEFAULT_NODES } else { 1 });
+    let mut search = search.refined(nodes)?;
     let local = search.local()?;
     let Search { marginal, point, .. } = &mut search;
     let parameters = marginal.criterion.parameters(point);
     let log_marginal = marginal.log_marginal(&parameters)?;
     let covariance = Covariance::new(model, &local.curvature, options.condition_limit)?;
-    let approximation = Approximation {
+    let mut approximation = Approximation {
+        widening: Vec::new(),
         information: Information::new(model, (&marginal.working, &covariance), &parameters),
         covariance,
         point: point.clone(),
@@ -154,7 +197,13 @@ pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Res
         parameters,
         local,
     };
-    let (notes, boundary) = notes::review(&mut search, &approximation, options.method)?;
+    let (mut notes, boundary) = notes::review(&mut search, &approximation, options.method)?;
+    if options.correction == Correction::Bootstrap {
+        let (widening, note) =
+            bootstrap::widening(&mut search, &approximation, (options, nodes), monitor)?;
+        approximation.widening = widening;
+        notes.extend(note);
+    }
     let values = || search.start_values.iter().copied();
     let diagnostics = EbDiagnostics {
         converged: search.converged,
@@ -166,6 +215,8 @@ pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Res
         start_values: values().collect(),
         multimodal: !search.rivals.is_empty(),
         boundary,
+        quadrature: nodes,
+        laplace_error: if nodes > 1 { 0.0 } else { laplace_error },
     };
     let statistics = search.marginal.statistics();
     Ok(EbFit {

@@ -5,7 +5,7 @@ use nalgebra::DVector;
 use super::EbFit;
 use crate::fb::{FbOptions, Run, Sampling, root};
 use crate::math::random::Random;
-use crate::math::vector::combine;
+use crate::math::vector::{combine, sum};
 use crate::parallel::{self, Monitor};
 use crate::posterior::{Correction, Draws};
 use crate::{Method, Result};
@@ -39,6 +39,22 @@ impl EbFit {
             Sampling::given_upper(model, &self.statistics, fit)?.run(&schedule, monitor)?;
         if options.corrected && fit.correction != Correction::None {
             self.correct(&mut run, seed)?;
+        }
+        if options.corrected && !fit.widening.is_empty() {
+            let effects = (0..model.effects.len()).flat_map(|k| {
+                model.strata().range(k).map(move |_| fit.widening[model.parameters.len() + k])
+            });
+            let columns = run
+                .parameters
+                .iter_mut()
+                .map(Vec::as_mut_slice)
+                .chain(run.effects.chunks_mut(chains * draws));
+            for (column, factor) in
+                columns.zip(fit.widening[..model.parameters.len()].iter().copied().chain(effects))
+            {
+                let mean = sum(column) / column.len() as f64;
+                column.iter_mut().for_each(|value| *value += (factor - 1.0) * (*value - mean));
+            }
         }
         Ok(Draws::new(
             model,

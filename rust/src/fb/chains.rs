@@ -90,7 +90,7 @@ impl Schedule {
 /// Runs chain number `index`, and fills `columns`: one for each parameter, and then each effect.
 fn run_chain<T: Target>(
     (model, mut target): (&Model, T),
-    (schedule, index): (&Schedule, usize),
+    (schedule, index, rivals): (&Schedule, usize, &[Vec<f64>]),
     columns: &mut [&mut [f64]],
     monitor: &Monitor,
 ) -> Result<ChainReport> {
@@ -99,6 +99,11 @@ fn run_chain<T: Target>(
     random.fill_normal(&mut start);
     // Overdispersed starts are what lets R-hat see a chain that has not forgotten its own.
     start[..target.coordinates().dimension()].iter_mut().for_each(|x| *x *= 2.0);
+    // The chains take the modes in turn. One that is sent to a rival starts close to it.
+    if let Some(rival) = (index % (rivals.len() + 1)).checked_sub(1).map(|k| &rivals[k]) {
+        let position = target.coordinates().position_near(rival);
+        start.iter_mut().zip(&position).for_each(|(x, centre)| *x = centre + 0.05 * *x);
+    }
     let chain = Chain::new(target, &start, schedule.kernel, own)?;
     let mut walker = Walker::warmed_up(chain, schedule, &mut random, monitor)?;
 
@@ -135,9 +140,9 @@ fn run_chain<T: Target>(
     Ok(ChainReport { energy_fraction: energy_fraction(&energies), ..report })
 }
 
-/// Runs a chain on each target that `make` gives.
+/// Runs a chain on each target that `make` gives. `rivals` are the parameters at any other modes.
 pub(super) fn run<T: Target>(
-    model: &Model,
+    (model, rivals): (&Model, &[Vec<f64>]),
     make: impl Fn() -> T + Sync,
     schedule: &Schedule,
     monitor: &Monitor,
@@ -156,7 +161,8 @@ pub(super) fn run<T: Target>(
     // Threads go to the rows only when the chains cannot keep them all busy.
     let has_spare_threads = parallel::threads() > schedule.chains;
     let reports = parallel::map(by_chain.into_iter().enumerate(), |(index, mut columns)| {
-        let mut work = || run_chain((model, make()), (schedule, index), &mut columns, monitor);
+        let mut work =
+            || run_chain((model, make()), (schedule, index, rivals), &mut columns, monitor);
         if has_spare_threads { work() } else { parallel::serially(work) }
     });
     Ok(Run { reports: reports.into_iter().collect::<Result<_>>()?, parameters, effects })

@@ -175,6 +175,17 @@ impl Coordinates {
         log_jacobian
     }
 
+    /// A position with the scales of `parameters`, and but for the stretches their globals too.
+    pub fn position_near(&self, parameters: &[f64]) -> DVector<f64> {
+        let mut gap = DVector::from_column_slice(parameters);
+        self.maps.iter().for_each(|&(index, map)| gap[index] = map.coordinate(gap[index]));
+        gap -= &self.centre;
+        let moving: Vec<usize> =
+            (0..gap.len()).filter(|&index| self.axes.row(index).amax() > 0.0).collect();
+        let position = self.axes.select_rows(&moving).lu().solve(&gap.select_rows(&moving));
+        position.unwrap_or_else(|| DVector::zeros(self.dimension()))
+    }
+
     /// Makes positions with this mean and covariance factor standard, and moves `position` to match.
     pub fn standardise(&mut self, mean: DVector<f64>, factor: DMatrix<f64>, position: &mut [f64]) {
         let mut position = nalgebra::DVectorViewMut::from(position);

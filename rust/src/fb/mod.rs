@@ -210,11 +210,16 @@ impl<'a> Sampling<'a> {
 
     pub(crate) fn run(&self, schedule: &Schedule, monitor: &Monitor) -> Result<Run> {
         if self.is_collapsed {
-            return chains::run(self.model, || self.collapsed(monitor), schedule, monitor);
+            return chains::run(
+                (self.model, &self.rivals),
+                || self.collapsed(monitor),
+                schedule,
+                monitor,
+            );
         }
         // NUTS is the last resort, so it always follows the true likelihood.
         let surrogate = (schedule.kernel == Kernel::Static).then(|| self.surrogate()).flatten();
-        chains::run(self.model, self.joint(surrogate)?, schedule, monitor)
+        chains::run((self.model, &self.rivals), self.joint(surrogate)?, schedule, monitor)
     }
 
     fn checked_run(

@@ -101,7 +101,8 @@ fn the_correction_makes_a_wrong_surrogate_exact() {
     let surrogate = Surrogate::new(&model, Point { parameters: &[-2.2], effects: &[] });
     assert!(surrogate.is_some());
     let schedule = FbOptions { draws: 25_000, ..FbOptions::default() }.schedule();
-    let run = chains::run(&model, sampling.joint(surrogate).unwrap(), &schedule, &monitor).unwrap();
+    let run = chains::run((&model, &[]), sampling.joint(surrogate).unwrap(), &schedule, &monitor)
+        .unwrap();
 
     let density = |x: f64| {
         (4.0 * x - 80.0 * x.exp().ln_1p() + model.prior.log_kernel(0..1, &[x], &mut [0.0])).exp()

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use nalgebra::DMatrix;
 
+use super::quadrature;
 use crate::Result;
 use crate::linalg::bordered::{Reduced, combination};
 use crate::linalg::sparse::Factor;
@@ -31,6 +32,8 @@ pub(super) struct Laplace<'a> {
     sweeper: Sweeper<'a>,
     /// The pivot of H below which it is [`floored`].
     knee: f64,
+    /// The nodes and weights of a quadrature about the modes, if that is to replace the approximation.
+    rule: Vec<(f64, f64)>,
     latest: Option<Evaluation>,
 }
 
@@ -88,7 +91,11 @@ impl<'a> Laplace<'a> {
     /// The classical criteria are kept exact further down, unless b or W flatten the posterior.
     pub fn new(sweeper: Sweeper<'a>, is_classical: bool) -> Self {
         let knee = if is_classical && !sweeper.model.has_curves() { 0.5 } else { 1.0 };
-        Self { sweeper, knee, latest: None }
+        Self { sweeper, knee, rule: Vec::new(), latest: None }
+    }
+
+    pub fn use_rule(&mut self, rule: Vec<(f64, f64)>) {
+        (self.rule, self.latest) = (rule, None);
     }
 
     /// The value at `at` if that was the latest point, with its `gradient`.
@@ -149,7 +156,7 @@ impl<'a> Laplace<'a> {
             let Some(mut mode) = self.find_mode(at, (start, guide), tolerance, monitor)? else {
                 return Ok(f64::NAN);
             };
-            let value = self.integrate(at, &guide.lambda, &mut mode, gradient);
+            let value = self.integrate((at, &guide.lambda), &mut mode, gradient, monitor)?;
             (value, mode.effects, mode.v, Arc::new(mode.factor))
         };
         if !(value + gradient.iter().sum::<f64>()).is_finite() {
@@ -247,15 +254,19 @@ impl<'a> Laplace<'a> {
     /// Takes the last step to the mode, and returns the approximation. Overwrites `gradient`.
     fn integrate(
         &mut self,
-        at: &[f64],
-        lambda: &DMatrix<f64>,
+        (at, lambda): (&[f64], &DMatrix<f64>),
         mode: &mut Mode,
         gradient: &mut [f64],
-    ) -> f64 {
+        monitor: &Monitor,
+    ) -> Result<f64> {
         let Mode { v, effects, joint, scores, curvature, factor, step } = mode;
-        let (model, point) = (self.sweeper.model, Point { parameters: at, effects });
-        let (strata, pattern) = (model.strata(), &model.strata().pattern);
-        let knee = self.knee;
+        let (model, point, knee) =
+            (self.sweeper.model, Point { parameters: at, effects }, self.knee);
+        let (strata, pattern, moves) =
+            (model.strata(), &model.strata().pattern, model.strata().coloured(lambda, step));
+        let gain = 0.5 * (dot(&moves, scores) - dot(step, v));
+        combine(v, &[&step[..]], 0, &[1.0]);
+        pattern.add_product(curvature, -1.0, &moves, scores);
         let (mut weights, mut pivots) = (vec![1.0; factor.pivots.len()], factor.pivots.clone());
         for (pivot, weight) in
             pivots.iter_mut().zip(&mut weights).filter(|(pivot, _)| **pivot < knee)
@@ -263,27 +274,41 @@ impl<'a> Laplace<'a> {
             let (value, slope) = floored(*pivot / knee);
             (*weight, *pivot) = (*pivot * slope / (knee * value), knee * value);
         }
-        let inverse = factor.inverse(pattern, Some(&weights)).values;
-        let covariance = strata.transformed(&inverse, &lambda.transpose());
-        let mut t = vec![0.0; v.len()];
-        self.sweeper.adjoint(point, &covariance, None, &mut t);
-        let (k, moves) = (strata.step((factor, lambda), &[], &t), strata.coloured(lambda, step));
-        let mut pulls = strata.coloured(lambda, &k);
-        factor.pivots = pivots;
-        let value = *joint
-            + 0.5 * (dot(&moves, scores) - dot(step, v) - factor.log_det(None))
-            + dot(&t, &moves);
+        let (mut integral, mut resistance) = (None, Vec::new());
+        if !self.rule.is_empty() {
+            let sums = integral.insert(quadrature::integrate(
+                (&mut self.sweeper, &self.rule),
+                at,
+                (v, &pivots),
+                monitor,
+            )?);
+            weights.iter_mut().zip(&sums.by_log_sd).for_each(|(weight, slope)| *weight *= slope);
+            resistance.extend(sums.by_mode.iter().map(|slope| -slope));
+            // The passes below read what the latest one left.
+            self.sweeper.effect_derivatives(point);
+        }
 
-        combine(v, &[&step[..]], 0, &[1.0]);
-        pattern.add_product(curvature, -1.0, &moves, scores);
+        let inverse = factor.inverse(pattern, Some(&weights)).values;
+        let (covariance, mut t) =
+            (strata.transformed(&inverse, &lambda.transpose()), vec![0.0; v.len()]);
+        self.sweeper.adjoint((point, false), &covariance, None, &mut t);
+        let k = strata.step((factor, lambda), &resistance, &t);
+        let (mut pulls, mut slope) =
+            (strata.coloured(lambda, &k), -strata.log_det_slope([curvature, &inverse], lambda));
+        factor.pivots = pivots;
+        let value = *joint + gain - 0.5 * factor.log_det(None) + dot(&t, &moves);
         pattern.add_product(curvature, -1.0, &pulls, &mut t);
-        combine(&mut t, &[&scores[..]], 0, &[1.0]);
-        let mut slope = -strata.log_det_slope([curvature, &inverse], lambda);
+        if integral.is_none() {
+            combine(&mut t, &[&scores[..]], 0, &[1.0]);
+            combine(&mut pulls, &[moves], 0, &[1.0]);
+        }
         strata.add_bilinear_slope(1.0, [&t, v], &mut slope);
         strata.add_bilinear_slope(1.0, [scores, &k], &mut slope);
-        combine(&mut pulls, &[moves], 0, &[1.0]);
-        self.sweeper.adjoint(point, &covariance, Some(&pulls), gradient);
+        self.sweeper.adjoint((point, integral.is_none()), &covariance, Some(&pulls), gradient);
         model.pull_back_lambda(at, &slope, gradient);
-        value
+        Ok(integral.map_or(value, |integral| {
+            combine(gradient, &[integral.gradient], 0, &[1.0]);
+            integral.value
+        }))
     }
 }

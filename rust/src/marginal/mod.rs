@@ -10,9 +10,12 @@
 //! integrates out too. P is the working model's: it follows the scales and the other slots, but
 //! holds the weights fixed in the locations, so those globals end at the maximum of l and their prior.
 
+mod climber;
 mod criterion;
 mod curvature;
 mod laplace;
+mod quadrature;
+mod refit;
 mod search;
 mod slice;
 mod start;
@@ -26,6 +29,7 @@ pub(crate) use criterion::{Criterion, Goal, ScaleMap};
 pub(crate) use curvature::{Covariance, Local};
 use laplace::Laplace;
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
+pub(crate) use refit::plain_values;
 pub(crate) use search::Search;
 
 use crate::family::Role;

@@ -1,19 +1,13 @@
 //! The search from several starts.
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DVector;
 
-use super::curvature::Wanted;
+use super::climber::Climber;
 use super::{Goal, Local, Marginal, ScaleMap};
-use crate::linalg::dense::quadratic_form;
 use crate::model::{Kind, Model};
-use crate::optim::{Maximum, Objective, Quadratic, maximise};
+use crate::optim::Maximum;
 use crate::parallel::Monitor;
 use crate::{Error, Result};
-
-/// A point within this many squared standard errors of a maximum belongs to it.
-const SAME_MODE: f64 = 0.05;
-/// Differences that are costly are reused within this distance of where they were taken.
-const NEARBY: f64 = 0.3;
 
 const NO_MAXIMUM: &str = "the criterion has no finite maximum, as when the outcomes are separated, \
     or when tau goes to 0 and leaves b and W unidentified: use the method \"marginal\"";
@@ -29,158 +23,6 @@ pub(crate) struct Search<'a> {
     pub rivals: Vec<(f64, DVector<f64>)>,
     pub iterations: usize,
     pub converged: bool,
-}
-
-/// A criterion, with the distinct maxima found so far.
-struct Climber<'a> {
-    marginal: Marginal<'a>,
-    modes: Vec<Maximum>,
-    /// The latest evaluation on statistics, which the next expansion is usually about.
-    latest: Option<(DVector<f64>, f64, DVector<f64>)>,
-    memory: Option<Memory>,
-}
-
-/// What one set of differences gave, and the points with their gradients from there on.
-struct Memory {
-    slopes: Vec<DVector<f64>>,
-    /// The curvature's block for the free coordinates, where that was precise.
-    block: Option<DMatrix<f64>>,
-    path: Vec<[DVector<f64>; 2]>,
-}
-
-/// BFGS's correction of `curvature` by each step of `path` along which both are concave.
-fn correct(curvature: &mut DMatrix<f64>, path: &[[DVector<f64>; 2]]) {
-    for pair in path.windows(2) {
-        let (step, fall) = (&pair[1][0] - &pair[0][0], &pair[0][1] - &pair[1][1]);
-        let expected = &*curvature * &step;
-        let (observed, predicted) = (fall.dot(&step), expected.dot(&step));
-        if observed > 0.1 * predicted && predicted > 0.0 {
-            curvature.ger(1.0 / observed, &fall, &fall, 1.0);
-            curvature.ger(-1.0 / predicted, &expected, &expected, 1.0);
-        }
-    }
-}
-
-impl Objective for Climber<'_> {
-    fn value(&mut self, point: &DVector<f64>) -> Result<f64> {
-        let (value, gradient) = self.marginal.evaluate(point, true)?;
-        self.latest = Some((point.clone(), value, gradient));
-        Ok(value)
-    }
-
-    fn expand(&mut self, point: &DVector<f64>, precise: bool) -> Result<Quadratic> {
-        let (on_rows, marginal) = (self.marginal.rows.is_some(), &mut self.marginal);
-        // The working model misses how b and W bend the predictor, which is not a small error.
-        let precise = on_rows && (precise || marginal.model.has_curves());
-        let memory = self.memory.take().filter(|Memory { path, block, .. }| {
-            let is_fresh = path.len() < 6
-                && (point - &path[0][0]).amax() < NEARBY
-                && path[path.len() - 1][0] != *point;
-            is_fresh && !marginal.is_cheap() && block.is_some() == precise
-        });
-        if memory.is_none() {
-            marginal.sharpen();
-        }
-        let near = if marginal.criterion.followed.is_empty() { 0.02 } else { 1e-4 };
-        marginal.recentre(&marginal.criterion.parameters(point), near)?;
-        let (value, gradient) = match self.latest.take() {
-            Some((latest, value, gradient)) if latest == *point && !on_rows => (value, gradient),
-            _ => marginal.evaluate(point, true)?,
-        };
-        let block = match &memory {
-            Some(Memory { block: Some(block), .. }) => block.clone(),
-            _ => marginal.free_block(point, precise)?,
-        };
-        let mut memory = match memory {
-            Some(memory) => memory,
-            None => Memory {
-                slopes: marginal.other_slopes((point, &gradient), Wanted::Gradient)?,
-                block: precise.then(|| block.clone()),
-                path: Vec::new(),
-            },
-        };
-        memory.path.push([point.clone(), gradient.clone()]);
-        let mut curvature = marginal.assemble(&block, &memory.slopes);
-        correct(&mut curvature, &memory.path);
-        self.memory = Some(memory);
-        Ok(Quadratic { value, gradient, curvature })
-    }
-
-    fn is_known(&self, point: &DVector<f64>) -> bool {
-        self.mode_near(point).is_some()
-    }
-}
-
-impl<'a> Climber<'a> {
-    fn new(marginal: Marginal<'a>) -> Self {
-        Self { marginal, modes: Vec::new(), latest: None, memory: None }
-    }
-
-    fn mode_near(&self, point: &DVector<f64>) -> Option<usize> {
-        self.modes.iter().position(|mode| {
-            // The curvature belongs to the signs that the scales had at that maximum.
-            let [ours, theirs] = [point, &mode.point]
-                .map(|at| self.marginal.criterion.folded(self.marginal.model, at));
-            let gap = DVector::from_fn(point.len(), |k, _| {
-                (ours[k] - theirs[k]) * (theirs[k] * mode.point[k]).signum()
-            });
-            mode.converged
-                && quadratic_form(&mode.quadratic.curvature, gap.as_slice()).abs() < SAME_MODE
-        })
-    }
-
-    /// Climbs from `start`, and returns the index of the maximum that it led to.
-    fn climb(&mut self, start: DVector<f64>) -> Result<usize> {
-        self.memory = None;
-        let top = maximise(self, start)?;
-        let is_level = |mode: &Maximum| (mode.quadratic.value - top.quadratic.value).abs() < 1e-6;
-        let known = self.mode_near(&top.point).or_else(|| self.modes.iter().position(is_level));
-        Ok(known.unwrap_or_else(|| {
-            self.modes.push(top);
-            self.modes.len() - 1
-        }))
-    }
-
-    /// As [`climb`](Self::climb), for a start that may be somewhere that the criterion is not finite.
-    fn try_climb(&mut self, start: DVector<f64>) -> Result<Option<usize>> {
-        match self.climb(start) {
-            Err(Error::Numerical(_)) => Ok(None),
-            reached => reached.map(Some),
-        }
-    }
-
-    /// Whether more starts would cost much, while the first has fixed every scale to within 15%.
-    fn is_settled(&self) -> bool {
-        let Maximum { quadratic, converged, .. } = &self.modes[0];
-        let is_sharp = |index| quadratic.curvature[(index, index)] > 0.15f64.powi(-2);
-        *converged && self.marginal.cost() > 1e6 && self.marginal.model.scales().all(is_sharp)
-    }
-
-    /// The maximum that each of `starts` leads to. Where the working model is a fair copy they run
-    /// on it, and only those that end somewhere new go on to the rows.
-    fn climb_others<const N: usize>(
-        &mut self,
-        starts: [DVector<f64>; N],
-    ) -> Result<Vec<Option<usize>>> {
-        let (model, monitor, mut rehearsal) = (self.marginal.model, self.marginal.monitor, None);
-        if self.marginal.rows.is_some() && !model.has_curves() {
-            let mut copy =
-                Climber::new(Marginal::on_statistics(model, self.marginal.statistics(), monitor));
-            let first = copy.try_climb(self.modes[0].point.clone())?;
-            rehearsal = first.filter(|&mode| copy.modes[mode].converged).map(|_| copy);
-        }
-        let reach = |start| match &mut rehearsal {
-            None => self.try_climb(start),
-            Some(copy) => match copy.try_climb(start)? {
-                Some(0) => Ok(Some(0)),
-                Some(new) if copy.modes[new].converged => {
-                    self.try_climb(copy.modes[new].point.clone())
-                }
-                _ => Ok(None),
-            },
-        };
-        starts.into_iter().map(reach).collect()
-    }
 }
 
 impl<'a> Search<'a> {
@@ -204,6 +46,27 @@ impl<'a> Search<'a> {
             Err(Error::Interrupted) => Err(Error::Interrupted),
             _ => Marginal::on_statistics(model, statistics, monitor).local(&self.point),
         }
+    }
+
+    /// Climbs on from the maximum, with the effects integrated by quadrature on this many `nodes`.
+    pub fn refined(mut self, nodes: usize) -> Result<Self> {
+        if nodes <= 1 || self.marginal.rows.is_none() {
+            return Ok(self);
+        }
+        self.marginal.use_nodes(nodes);
+        let mut climber = Climber::new(self.marginal);
+        climber.climb(self.point)?;
+        let Climber { mut marginal, modes, .. } = climber;
+        let (point, Maximum { iterations, converged, .. }) =
+            (snapped(&marginal, &modes[0]), &modes[0]);
+        marginal.recentre(&marginal.criterion.parameters(&point), 1e-4)?;
+        Ok(Self {
+            marginal,
+            point,
+            iterations: self.iterations + iterations,
+            converged: *converged,
+            ..self
+        })
     }
 
     /// The search for `goal`, with some parameters `held` at given values.

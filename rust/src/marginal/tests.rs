@@ -23,6 +23,7 @@ fn every_criterion_has_its_exact_gradient() {
         for goal in &GOALS[..if has_learned_scale { 2 } else { 4 }] {
             let (mut marginal, guess) = Marginal::new(&model, (*goal, &[]), &monitor).unwrap();
             let point = marginal.criterion.point(&guess).map(|x| x + 0.05 * random.normal());
+            marginal.use_nodes(if model.admits_quadrature() && *goal == GOALS[1] { 3 } else { 1 });
             marginal.recentre(&guess, 0.0).unwrap();
             marginal.evaluate(&point, true).unwrap();
             marginal.sharpen();

@@ -4,6 +4,7 @@ pub(crate) mod bell;
 pub(crate) mod elementary;
 pub(crate) mod gamma;
 pub(crate) mod gamma_ratio;
+pub(crate) mod hermite;
 pub(crate) mod mills;
 pub mod normal;
 pub(crate) mod pages;

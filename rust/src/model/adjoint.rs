@@ -78,11 +78,11 @@ impl Adjoints<'_> {
 
 impl Sweeper<'_> {
     /// At the point of the latest [`effect_derivatives`](Self::effect_derivatives), the derivatives
-    /// in the effects of -tr(C A) / 2. Or, given `pulls`, those in the globals of that plus the
-    /// log-likelihood plus `pulls`' G.
+    /// in the effects of -tr(C A) / 2. Or, given `pulls`, those in the globals of that plus `pulls`' G,
+    /// plus the log-likelihood if it is wanted.
     pub fn adjoint(
         &mut self,
-        point: Point,
+        (point, with_likelihood): (Point, bool),
         covariance: &[f64],
         pulls: Option<&[f64]>,
         out: &mut [f64],
@@ -95,7 +95,7 @@ impl Sweeper<'_> {
             for (index, (predictor, [own, slopes @ ..])) in
                 model.predictors.iter().zip(&mut *all).enumerate()
             {
-                if to_globals {
+                if with_likelihood {
                     own.clone_from(rows.first(index))
                 } else {
                     own.fill(0.0)

@@ -146,6 +146,48 @@ impl Sweeper<'_> {
         sums.value
     }
 
+    /// For a model with one outcome and one effect, the log-likelihood of each group.
+    pub fn group_log_likelihoods(&mut self, point: Point) -> &[f64] {
+        let weights = &self.model.outcomes[0].weights;
+        let (sums, _) = self.run(
+            point,
+            Plan { need: Need::First, totals: 0, tallies: &[0] },
+            |rows, spare, sums| {
+                // The family has just left the rows' values in the first spare buffer.
+                let [values, product, ..] = spare.as_mut_slice() else { return };
+                sums.collect(
+                    rows,
+                    0,
+                    scaled(
+                        values,
+                        weights.as_ref().map(|all| &all[rows.block.rows.clone()]),
+                        product,
+                    ),
+                );
+            },
+        );
+        &sums.cells
+    }
+
+    /// For such a model, the [`gradient`](Self::gradient) with each group counted by its share.
+    pub fn shared_gradient(
+        &mut self,
+        (point, shares): (Point, &[f64]),
+        gradient: &mut [f64],
+        scores: &mut [f64],
+    ) {
+        let (model, pull) = (self.model, PullBack::of_gradient(self.model));
+        let sums = self.run(point, pull.plan(model, Need::First), |rows, spare, sums| {
+            reserve(spare, 1 + model.predictors.len());
+            let [work, shared @ ..] = spare.as_mut_slice() else { return };
+            rows.spread([0, 0], shares, work);
+            (0..model.predictors.len())
+                .for_each(|index| multiply(&mut shared[index], work, rows.first(index)));
+            pull.sum(rows, |predictor, _| &shared[predictor], (work, sums));
+        });
+        pull.finish((model, point.parameters), sums, gradient, scores);
+    }
+
     /// The log-likelihood, G, and the values of A.
     pub fn effect_derivatives(&mut self, point: Point) -> (f64, Vec<f64>, Vec<f64>) {
         let (model, count) = (self.model, self.model.effects.len());

@@ -113,12 +113,6 @@ impl Model {
         Ok(self)
     }
 
-    fn correlated_outcomes(&self) -> Vec<usize> {
-        let has = |p: &Parameter, k| matches!(p.kind, Kind::Residual(pair) if pair.contains(k));
-        let all: Vec<usize> = (0..self.outcomes.len()).collect();
-        all.iter().filter(|k| self.parameters.iter().any(|p| has(p, *k))).copied().collect()
-    }
-
     fn has_sound_outcomes(&self, correlated: &[usize]) -> bool {
         let (rows, angles) = (self.rows(), pair(0, correlated.len().saturating_sub(1)));
         let slots = end_of(0, self.outcomes.iter().map(|outcome| &outcome.predictors));

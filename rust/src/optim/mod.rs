@@ -5,9 +5,8 @@ use nalgebra::{DMatrix, DVector};
 use crate::linalg::dense::{Equilibrated, cholesky};
 use crate::{Error, Result};
 
-/// The search ends once the Newton decrement, the squared distance to the maximum in standard
-/// errors, is below this. One more step is then taken.
-const TOLERANCE: f64 = 1e-8;
+/// The usual [`Objective::tolerance`].
+pub const TOLERANCE: f64 = 1e-8;
 /// Where the maximum is at infinity the decrement is lost in rounding, and this ends the search.
 const FLAT_GRADIENT: f64 = 1e-8;
 /// No coordinate moves further than this in one step.
@@ -22,6 +21,12 @@ pub trait Objective {
     /// The value, the exact gradient and the curvature at `point`. The curvature may be a cheap
     /// approximation unless `precise`, which is asked for once progress is slow.
     fn expand(&mut self, point: &DVector<f64>, precise: bool) -> Result<Quadratic>;
+
+    /// The search ends once the Newton decrement, the squared distance to the maximum in standard
+    /// errors, is below this. One more step is then taken.
+    fn tolerance(&self) -> f64 {
+        TOLERANCE
+    }
 
     /// Whether `point` is so close to a maximum that is known already that the search can stop.
     fn is_known(&self, _point: &DVector<f64>) -> bool {
@@ -115,10 +120,10 @@ pub fn maximise(objective: &mut impl Objective, start: DVector<f64>) -> Result<M
         let steps = Steps::new(&quadratic)?;
         let newton = steps.damped(0.0)?;
         let decrement = newton.dot(&quadratic.gradient);
-        let at_top = decrement < TOLERANCE && steps.escape.is_none();
+        let at_top = decrement < objective.tolerance() && steps.escape.is_none();
         if at_top || quadratic.gradient.amax() < FLAT_GRADIENT && newton.amax() > LONGEST_STEP / 6.0
         {
-            if at_top && newton.amax() < 1e-2 {
+            if at_top && newton.amax() < (100.0 * objective.tolerance().sqrt()).min(LONGEST_STEP) {
                 point += newton;
             }
             return Ok(Maximum { point, quadratic, iterations, converged: true });

@@ -23,6 +23,8 @@ pub enum Correction {
     Propagate,
     /// The width grows by a factor of order 1 / n that allows for the references alone.
     Inflate,
+    /// The propagated intervals, widened until they cover in data simulated from the fit.
+    Bootstrap,
     /// The upper level is taken as known.
     None,
 }
@@ -31,8 +33,12 @@ impl FromStr for Correction {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let choices =
-            [("propagate", Self::Propagate), ("inflate", Self::Inflate), ("none", Self::None)];
+        let choices = [
+            ("propagate", Self::Propagate),
+            ("inflate", Self::Inflate),
+            ("bootstrap", Self::Bootstrap),
+            ("none", Self::None),
+        ];
         Error::choose("correction", name, &choices)
     }
 }
@@ -46,6 +52,8 @@ pub(crate) struct Approximation {
     pub covariance: Covariance,
     pub information: Information,
     pub correction: Correction,
+    /// After a bootstrap, the factor on the interval of each parameter and then of each effect.
+    pub widening: Vec<f64>,
 }
 
 /// A function of the parameters and the effects, in the user's units, to first order about the modes.
@@ -72,6 +80,7 @@ pub(crate) struct Intervals<'a> {
     /// Sigma over the coordinates that the working covariance depends on; empty where quantiles are
     /// normal.
     spreads: DMatrix<f64>,
+    widening: &'a [f64],
     probability: f64,
     pub z: f64,
 }
@@ -121,7 +130,7 @@ impl Correction {
             )));
         }
         let share = |index: usize| match (self, model.parameters[index].kind) {
-            (Self::Propagate, _) => 1.0,
+            (Self::Propagate | Self::Bootstrap, _) => 1.0,
             (Self::Inflate, Kind::Reference) => {
                 (kappa(level) * units / (units - references)).sqrt()
             }
@@ -139,8 +148,11 @@ impl Approximation {
         level: f64,
     ) -> Result<Intervals<'a>> {
         let total = self.covariance.total();
-        let others =
-            self.local.covariance_slopes.iter().filter(|_| correction == Correction::Propagate);
+        let others = self
+            .local
+            .covariance_slopes
+            .iter()
+            .filter(|_| matches!(correction, Correction::Propagate | Correction::Bootstrap));
         let (others, probability): (Vec<usize>, _) =
             (others.map(|(index, _)| *index).collect(), 0.5 + 0.5 * level);
         Ok(Intervals {
@@ -148,6 +160,7 @@ impl Approximation {
             fit: self,
             corrected: self.covariance.with_shares(&correction.shares(model, level)?),
             spreads: select(&total, &others, &others),
+            widening: if correction == Correction::Bootstrap { &self.widening } else { &[] },
             total,
             probability,
             z: normal::quantile(probability),
@@ -235,6 +248,25 @@ impl Intervals<'_> {
         slopes
     }
 
+    /// The largest factor that a bootstrap has put on any of its effects, or else of its parameters.
+    fn widening(&self, linear: &Linearised) -> f64 {
+        let Some((parameters, effects)) = self.widening.split_at_checked(linear.gradient.len())
+        else {
+            return 1.0;
+        };
+        let largest = |factors: &[f64], weights: &[f64]| {
+            factors
+                .iter()
+                .zip(weights)
+                .filter(|(_, weight)| **weight != 0.0)
+                .fold(1.0, |most, (factor, _)| factor.max(most))
+        };
+        match linear.effects.iter().map(|&(effect, ..)| effects[effect]).reduce(f64::max) {
+            Some(factor) => factor,
+            None => largest(parameters, &linear.gradient),
+        }
+    }
+
     pub fn bell(&self, linear: &Linearised) -> Bell {
         let own =
             self.fit.local.variance(self.model, &linear.effects) + self.fresh_variance(linear);
@@ -244,7 +276,7 @@ impl Intervals<'_> {
             true if own == 0.0 => self.degrees_of_freedom(&linear.gradient),
             _ => self.effect_freedom(linear, [own, variance]),
         };
-        Bell { centre: linear.value, scale: variance.sqrt(), df }
+        Bell { centre: linear.value, scale: self.widening(linear) * variance.sqrt(), df }
     }
 
     /// The [`bell`](Self::bell) of each of `rows`, which are all about the population or all in

@@ -1,6 +1,7 @@
 //! Predictions for the rows of the fit, or for new ones: what both kinds of fit share.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::predict_normal::NormalRows;
 use super::predict_sampled::SampledRows;
@@ -16,13 +17,7 @@ use crate::math::weighted::mean_and_sd;
 use crate::model::Model;
 use crate::parallel::{self, Monitor};
 
-/// The nodes and weights of the 7-point Gauss-Hermite rule for a standard normal, from the centre out.
-const HERMITE: [(f64, f64); 4] = [
-    (0.0, 0.457_142_857_142_857_1),
-    (1.154_405_394_739_968_2, 0.240_123_178_605_012_7),
-    (2.366_759_410_734_541, 0.030_757_123_967_586_5),
-    (3.750_439_717_725_742, 0.000_548_268_855_972_217),
-];
+static HERMITE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| crate::math::hermite::rule(9));
 
 /// The mean of `function` when the entries of `eta` from `first` on are independent normals with `sds`.
 pub(super) fn average(
@@ -31,13 +26,12 @@ pub(super) fn average(
     (first, sds): (usize, &[f64]),
 ) -> f64 {
     let Some(slot) = (first..sds.len()).find(|&slot| sds[slot] > 0.0) else { return function(eta) };
-    let (centre, mirrored) =
-        (eta[slot], HERMITE[1..].iter().map(|&(node, weight)| (-node, weight)));
+    let centre = eta[slot];
     let term = |(node, weight): (f64, f64)| {
         eta[slot] = centre + node * sds[slot];
         weight * average(function, eta, (slot + 1, sds))
     };
-    let mean = HERMITE.into_iter().chain(mirrored).map(term).sum();
+    let mean = HERMITE.iter().copied().map(term).sum();
     eta[slot] = centre;
     mean
 }

@@ -47,6 +47,7 @@ impl<'a> NormalRows<'a> {
         let (model, effects) =
             (intervals.model, &intervals.model.predictors[request.needs.predictors.start].effects);
         let is_plain = request.designs.len() == 1
+            && intervals.fit.widening.is_empty()
             && request.needs.kind != PredictionKind::Observation
             && effects.iter().all(|&effect| model.effects[effect].spare_groups >= FEW_GROUPS);
         let variances = match effects[..] {

@@ -34,6 +34,7 @@ pub(super) struct Eb {
     working_covariance: DMatrix<f64>,
     covariance_slopes: Vec<(usize, DMatrix<f64>)>,
     information: Information,
+    widening: Vec<f64>,
     // These two depend on the path of the search in their last digits, so they cannot be rebuilt.
     factor: Arc<Factor>,
     working: Arc<Working>,
@@ -56,12 +57,17 @@ records! {
         parameters: Vec<f64>, point: Vec<f64>, maps: Vec<(ScaleMap, f64)>, effects: Vec<f64>,
         curvature: DMatrix<f64>, sensitivity: DMatrix<f64>, working_covariance: DMatrix<f64>,
         covariance_slopes: Vec<(usize, DMatrix<f64>)>, information: Information,
-        factor: Arc<Factor>, working: Arc<Working>, exact_constant: Option<f64> = None
+        widening: Vec<f64> = Vec::new(), factor: Arc<Factor>, working: Arc<Working>,
+        exact_constant: Option<f64> = None
     }
-    EbOptions { method: Method, correction: Correction, condition_limit: f64 }
+    EbOptions {
+        method: Method, correction: Correction, condition_limit: f64,
+        quadrature: Option<usize> = None, replicates: usize = 1000, seed: u64 = 0
+    }
     EbDiagnostics {
         converged: bool, iterations: usize, condition_number: f64, ridge: f64,
-        start_values: Vec<f64>, dispersion: f64, multimodal: bool, boundary: bool;
+        start_values: Vec<f64>, dispersion: f64, multimodal: bool, boundary: bool,
+        quadrature: usize = 1, laplace_error: f64 = 0.0;
         slot_condition_numbers = Vec::new()
     }
     Information { effects: Vec<f64>, coefficients: Vec<f64> }
@@ -89,7 +95,7 @@ records! {
 
 choices! {
     Method { Marginal, Ml, Reml }
-    Correction { Propagate, Inflate, None }
+    Correction { Propagate, Inflate, Bootstrap, None }
     ScaleMap { Log, Sinh(unit: f64), Soft { unit: f64, knee: f64 }, Fisher, Plain }
     Kernel { Static, Nuts }
 }
@@ -133,6 +139,7 @@ impl Eb {
             working_covariance: local.working_covariance.clone(),
             covariance_slopes: local.covariance_slopes.clone(),
             information: information.clone(),
+            widening: fit.approximation.widening.clone(),
             factor: local.factor.clone(),
             working: fit.statistics.working.clone(),
             exact_constant: fit.statistics.exact_constant(),
@@ -152,7 +159,8 @@ impl Eb {
         ensure_sound(
             "estimates",
             [self.parameters.len(), self.point.len(), self.maps.len()] == [size; 3]
-                && self.effects.len() == pattern.size,
+                && self.effects.len() == pattern.size
+                && [0, size + model.effects.len()].contains(&self.widening.len()),
         )?;
         ensure_sound(
             "curvature",
@@ -205,6 +213,7 @@ impl Eb {
                 covariance,
                 information: self.information,
                 correction: self.options.correction,
+                widening: self.widening,
             },
             statistics: Statistics::restored(
                 &model,
