@@ -7,6 +7,7 @@ mod error;
 mod fits;
 mod frame;
 mod model;
+mod questions;
 mod runtime;
 mod shrink;
 mod tables;
@@ -18,6 +19,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<fits::EbFit>()?;
     module.add_class::<fits::FbFit>()?;
     module.add_class::<tables::Tables>()?;
+    module.add_class::<questions::Questions>()?;
     module.add_function(wrap_pyfunction!(fits::compare, module)?)?;
     module.add_function(wrap_pyfunction!(frame::column_levels, module)?)?;
     module.add_function(wrap_pyfunction!(frame::design_matrix, module)?)?;

@@ -25,7 +25,7 @@ pub fn matrix<const N: usize>(
     Array2::from(rows.into_iter().collect::<Vec<_>>()).into_pyarray(py)
 }
 
-fn figures(Estimate { estimate, sd, lower, upper }: Estimate) -> [f64; 4] {
+pub fn figures(Estimate { estimate, sd, lower, upper }: Estimate) -> [f64; 4] {
     [estimate, sd, lower, upper]
 }
 
@@ -42,10 +42,10 @@ pub struct Tables {
 
 /// The outcome, the slot and the level.
 #[derive(FromPyObject)]
-struct PyChoice(Option<String>, String, f64);
+pub struct PyChoice(Option<String>, String, pub f64);
 
 impl PyChoice {
-    fn which(&self) -> Which<'_> {
+    pub fn which(&self) -> Which<'_> {
         Which { outcome: self.0.as_deref(), slot: &self.1 }
     }
 }
@@ -76,7 +76,7 @@ fn table(py: Python<'_>, rows: Vec<Named>) -> Table<'_> {
 
 impl Tables {
     /// The posterior, the notes, the model, and the values behind each row of a table.
-    fn parts(&self) -> (Posterior<'_>, &[Note], &robbins::Model, usize) {
+    pub fn parts(&self) -> (Posterior<'_>, &[Note], &robbins::Model, usize) {
         match &self.source {
             Source::Eb(fit) => (fit.posterior(), &fit.notes, &fit.model, 8),
             Source::Fb(fit) => {
@@ -85,7 +85,7 @@ impl Tables {
         }
     }
 
-    fn run<'a, T: Send>(
+    pub fn run<'a, T: Send>(
         &'a self,
         py: Python<'_>,
         rows: usize,

@@ -1,11 +1,13 @@
 //! Empirical Bayes: maximise the marginal likelihood of the upper level, and plug the estimate in.
 
 mod notes;
+mod profile;
 mod sample;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use profile::Profile;
 pub use sample::SampleOptions;
 
 use crate::error::check_level;

@@ -60,7 +60,7 @@ pub(crate) struct Linearised {
     /// Its derivatives in the standard normal draws behind any new groups' effects.
     pub fresh: Vec<f64>,
     /// Whether it is about the population, so that the upper level's error counts in full.
-    is_population: bool,
+    pub is_population: bool,
 }
 
 /// An approximation under one correction, at one level.

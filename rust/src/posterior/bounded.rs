@@ -2,7 +2,7 @@
 //! logarithm and on Fisher's z.
 
 use super::Estimate;
-use super::approximation::Intervals;
+use super::approximation::{Approximation, Intervals};
 use super::quantity::Quantity;
 use crate::linalg::dense::quadratic_form;
 use crate::math::elementary::exp;
@@ -10,12 +10,19 @@ use crate::model::Kind;
 
 const STEP: f64 = 1e-6;
 
+impl Approximation {
+    /// The parameters, with the search coordinate `index` moved by `step`.
+    pub fn moved(&self, index: usize, step: f64) -> Vec<f64> {
+        let mut at = self.parameters.clone();
+        at[index] = self.maps[index].at(self.point[index] + step).0;
+        at
+    }
+}
+
 impl Intervals<'_> {
     /// The parameter `index` as it is reported, with the search coordinate `moved` by `step`.
     fn shifted(&self, index: usize, (moved, step): (usize, f64)) -> f64 {
-        let mut at = self.fit.parameters.clone();
-        at[moved] = self.fit.maps[moved].at(self.fit.point[moved] + step).0;
-        Quantity::reported(self.model, index, &at)
+        Quantity::reported(self.model, index, &self.fit.moved(moved, step))
     }
 
     pub(super) fn bounded(&self, index: usize) -> Estimate {

@@ -2,20 +2,28 @@
 
 pub(crate) mod approximation;
 mod bounded;
+mod contrasts;
 pub(crate) mod draws;
 mod groups;
+mod heterogeneity;
+mod league;
 mod predict;
 pub(crate) mod quantity;
 mod request;
 mod smooths;
+mod variances;
 
 use approximation::Approximation;
 pub use approximation::Correction;
+pub use contrasts::{Cuts, Tails};
 pub use draws::Draws;
 pub use groups::{GroupEstimate, GroupTable};
+pub use heterogeneity::Heterogeneity;
+pub use league::{League, Rank};
 use quantity::{Combination, Quantity};
 pub use request::{GroupEffects, PredictOptions, PredictionKind};
 pub use smooths::SmoothEstimate;
+pub use variances::VarianceFraction;
 
 use crate::error::check_level;
 use crate::marginal::Covariance;
