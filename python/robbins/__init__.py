@@ -1,6 +1,6 @@
 """Hierarchical models by empirical Bayes and full Bayes, and a comparison of the two."""
 
-from robbins import datasets, priors, shrink
+from robbins import datasets, plot, priors, shrink
 from robbins._core import __version__
 from robbins.comparison import Comparison, Risk, compare
 from robbins.eb import Correction, EbDiagnostics, EbFit, fit_eb
@@ -10,6 +10,7 @@ from robbins.errors import (
     DataWarning,
     IdentifiabilityError,
     InputError,
+    MissingExtraError,
     NumericalError,
     RobbinsError,
     RobbinsWarning,
@@ -31,6 +32,7 @@ __all__ = [
     "Fit",
     "IdentifiabilityError",
     "InputError",
+    "MissingExtraError",
     "Model",
     "NumericalError",
     "Risk",
@@ -41,6 +43,7 @@ __all__ = [
     "datasets",
     "fit_eb",
     "fit_fb",
+    "plot",
     "priors",
     "shrink",
 ]

@@ -63,6 +63,10 @@ def whole(name: str, value: object, lowest: int = 0, highest: int = 2**63 - 1) -
     return int(value)
 
 
+def choice(outcome: object, slot: object, level: object) -> tuple[str | None, str, float]:
+    return optional_text("outcome", outcome), text("slot", slot), number("level", level)
+
+
 def thread_count(threads: object) -> int | None:
     return None if threads is None else whole("threads", threads, 1, MOST_THREADS)
 

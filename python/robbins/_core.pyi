@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
@@ -12,6 +12,7 @@ _Array: TypeAlias = NDArray[np.float64]
 _Table: TypeAlias = tuple[list[list[str]], _Array]
 _NamedRows: TypeAlias = tuple[list[str], _Array]
 _Choice: TypeAlias = tuple[str | None, str, float]
+_League: TypeAlias = tuple[str | None, str | None, _Choice]
 _Request: TypeAlias = tuple[str, str, _Choice]
 
 @final
@@ -48,6 +49,29 @@ class Tables:
     ) -> tuple[str, list[Any], _Array]: ...
     def prediction_columns(self, request: _Request) -> list[str]: ...
     def predict(self, payload: Payload | None, request: _Request) -> _Array: ...
+
+@final
+class Questions:
+    def __new__(cls, tables: Tables) -> Questions: ...
+    def contrasts(
+        self, sums: Sequence[list[tuple[str, float]]], threshold: float, choice: _Choice
+    ) -> _Array: ...
+    def summarise(
+        self, names: list[str], draws: _Array, threshold: float, level: float
+    ) -> _Array: ...
+    def levels(self, league: _League) -> tuple[str, list[Any]]: ...
+    def ranks(self, league: _League, order: tuple[bool, int]) -> _Array: ...
+    def exceedance(self, league: _League, threshold: float, relative: bool) -> _Array: ...
+    def differences(
+        self, league: _League, pairs: list[list[int]] | None, threshold: float
+    ) -> tuple[list[list[int]], _Array]: ...
+    def variance_fractions(self, choice: _Choice) -> tuple[list[str], _Array]: ...
+    def heterogeneity(
+        self, outcome: str | None, level: float
+    ) -> tuple[_Array, tuple[float, float, float]]: ...
+    def profile(
+        self, name: str | None, at: list[float] | None
+    ) -> tuple[str, float, list[float], _Array]: ...
 
 @final
 class EbFit:

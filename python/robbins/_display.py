@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import html
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
@@ -26,8 +27,36 @@ _WARNINGS = {"Data": DataWarning, "Boundary": BoundaryWarning, "Convergence": Co
 class Text(str):
     """Text that a console or a notebook shows as it is, without quotes."""
 
+    _parts: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, parts: Sequence[str]) -> Text:
+        """Paragraphs and blocks, with an empty line between each two."""
+        whole = cls("\n\n".join(parts))
+        whole._parts = parts
+        return whole
+
     def __repr__(self) -> str:
         return str(self)
+
+    def _repr_html_(self) -> str:
+        parts = "".join(map(_html, self._parts or [self]))
+        # These classes stop a notebook from reading a label's dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{parts}</div>'
+
+
+class _Block(str):
+    """A titled table as text, which keeps its pieces to be shown as HTML."""
+
+    pieces: tuple[str, pd.DataFrame, str]
+
+
+def _html(part: str) -> str:
+    if not isinstance(part, _Block):
+        return f'<p style="white-space: pre-wrap">{html.escape(part)}</p>'
+    title, shown, rest = part.pieces
+    rows = shown.to_html(float_format="{:.4g}".format, escape=True, border=0)
+    return f"<p><b>{html.escape(title)}</b></p>{rows}{_html(rest.strip()) if rest else ''}"
 
 
 def announce(notes: Iterable[tuple[str, str]], depth: int) -> tuple[str, ...]:
@@ -59,7 +88,9 @@ def block(title: str, frame: pd.DataFrame) -> str:
     shown = frame.rename_axis([None] * frame.index.nlevels).head(MOST_ROWS)
     lines = shown.to_string(float_format="{:.4g}".format, col_space=9)
     rest = f"\n... and {len(frame) - MOST_ROWS} more" if len(frame) > MOST_ROWS else ""
-    return f"{title}\n{textwrap.indent(lines + rest, '  ')}"
+    text = _Block(f"{title}\n{textwrap.indent(lines + rest, '  ')}")
+    text.pieces = title, shown, rest
+    return text
 
 
 def paragraphs(label: str, texts: Sequence[str]) -> list[str]:

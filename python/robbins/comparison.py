@@ -75,10 +75,13 @@ class Comparison:
             f"{self.risk.bound:.3g}, and the posterior variance {self.risk.posterior_variance:.3g}."
         )
         closing = paragraphs("Risk", [risk]) + paragraphs("Verdict", [self.verdict])
-        return Text("\n\n".join(parts + closing))
+        return Text.of(parts + closing)
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 @known_keywords

@@ -8,18 +8,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from robbins import _core
 from robbins._arguments import (
     instance,
     known_keywords,
     number,
+    optional_text,
     seed_or_fresh,
     text,
     thread_count,
     whole,
 )
+from robbins._display import table
 from robbins._frames import label_index
 from robbins.fit import Fit
 from robbins.model import Model
@@ -113,6 +115,24 @@ class EbFit(Fit):
         """
         size = whole("chains", chains), whole("draws", draws)
         return self._core.sample(*size, seed_or_fresh(seed), bool(corrected))
+
+    @known_keywords
+    def profile(self, name: str | None = None, at: ArrayLike | None = None) -> pd.DataFrame:
+        """Refits with one scale, such as "tau[school]", held at each of `at` or over its range.
+
+        `criterion` is what the fit maximises, and `likelihood` is that without this scale's own
+        prior and Jacobian. Both are less their values at the estimate, `attrs["estimate"]`.
+        """
+        points = None if at is None else [number("at", x) for x in np.ravel(at)]
+        scale, estimate, points, values = self._questions.profile(
+            optional_text("name", name), points
+        )
+        curves = table(values, ("criterion", "likelihood"), label_index(points, scale))
+        curves.attrs["estimate"] = estimate
+        return curves
+
+    def _draws(self, seed: int | None) -> Mapping[str, NDArray[np.float64]]:
+        return self.sample(seed=0 if seed is None else seed)
 
     def _title(self) -> str:
         return f'Empirical Bayes: method "{self.method}", correction "{self._correction}"'

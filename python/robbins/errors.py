@@ -17,6 +17,10 @@ class NumericalError(RobbinsError):
     """The arithmetic broke down on valid input."""
 
 
+class MissingExtraError(RobbinsError, ImportError):
+    """An optional package is not installed. The message says how to install it."""
+
+
 class RobbinsWarning(UserWarning):
     """The base of every warning that robbins gives."""
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -23,7 +22,9 @@ from robbins._arguments import (
 )
 from robbins._display import table
 from robbins._frames import label_index
+from robbins._progress import progress_bar
 from robbins.eb import EbFit
+from robbins.errors import InputError
 from robbins.fit import Fit
 from robbins.model import Model
 
@@ -81,6 +82,11 @@ class FbFit(Fit):
         ebfmi = float(chains["ebfmi"].min())
         return FbDiagnostics(*self._core.diagnostics(), ebfmi, parameters, chains)
 
+    def _draws(self, seed: int | None) -> Mapping[str, NDArray[np.float64]]:
+        if seed is not None:
+            raise InputError("an FB fit has its draws already, so it takes no seed here")
+        return self.draws
+
     def _title(self) -> str:
         chains, draws = next(iter(self.draws.values())).shape
         sampler = self.diagnostics.sampler
@@ -96,22 +102,6 @@ class FbFit(Fit):
         )
 
 
-@contextmanager
-def _progress_bar(wanted: bool) -> Iterator[Callable[[int, int], None] | None]:
-    if not wanted:
-        yield None
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(desc="Sampling", unit=" draws", leave=False) as bar:
-
-        def report(done: int, planned: int) -> None:
-            bar.total = planned
-            bar.update(done - bar.n)
-
-        yield report
-
-
 @known_keywords
 def fit_fb(
     model: Model,
@@ -119,7 +109,7 @@ def fit_fb(
     draws: int = 1000,
     seed: int | None = None,
     threads: int | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
     *,
     fixed: Mapping[str, float] | EbFit | None = None,
     warmup: int = 150,
@@ -132,7 +122,8 @@ def fit_fb(
         draws: The draws that each chain keeps.
         seed: One seed gives the same draws on any number of threads. By default a fresh one.
         threads: By default every core.
-        progress: Whether to show a progress bar.
+        progress: Whether to show a progress bar. By default one appears after a second, on a
+            terminal or in a notebook.
         fixed: Parts of the upper level to hold at given values, by their names among the draws. An
             EB fit stands for the whole of its `upper_level`.
         warmup: The iterations of a warm-up that finds nothing to correct.
@@ -146,6 +137,6 @@ def fit_fb(
     given = fixed.upper_level if isinstance(fixed, EbFit) else {} if fixed is None else fixed
     instance("fixed", given, Mapping)  # type: ignore[type-abstract]
     held = {text("a key of fixed", name): number(name, value) for name, value in given.items()}
-    with _progress_bar(progress) as report:
+    with progress_bar(progress) as report:
         core = _core.FbFit(packed, options, held, thread_count(threads), report)
     return FbFit(model, core, seed)

@@ -9,20 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robbins import _core
+from robbins._arguments import choice as _choice
 from robbins._arguments import known_keywords, number, optional_text, text
 from robbins._display import ESTIMATES, Text, announce, block, paragraphs, table
 from robbins._frames import label_index, label_levels, row_index
 from robbins.model import Model
+from robbins.questions import Questions
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def _choice(outcome: object, slot: object, level: object) -> tuple[str | None, str, float]:
-    return optional_text("outcome", outcome), text("slot", slot), number("level", level)
-
-
-class Fit(ABC):
+class Fit(Questions, ABC):
     """A fitted model. Its tables start with `estimate, sd, lower, upper`, in the user's units.
 
     Attributes:
@@ -158,7 +156,7 @@ class Fit(ABC):
         ]
         for slot in dict.fromkeys(slot for own in self.model.slots.values() for slot in own):
             parts += self._slot_summary(slot, level)
-        return Text("\n\n".join(parts + paragraphs("Note", self.model.notes + self.notes)))
+        return Text.of(parts + paragraphs("Note", self.model.notes + self.notes))
 
     def _slot_summary(self, slot: str, level: float) -> list[str]:
         coef, scales = self.coef(level, slot), self.scales(level, slot)
@@ -186,3 +184,6 @@ class Fit(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.model._description()}>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from robbins import _core
 from robbins._arguments import instance, known_keywords, optional_text, text, thread_count
-from robbins._display import announce
+from robbins._display import Text, announce, paragraphs
 from robbins._frames import Column, Payload, read_column, read_frame, read_matrix, row_index
 from robbins._settings import ByOutcome, by_outcome
 from robbins.errors import InputError
@@ -169,6 +169,12 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model: {self._description()}>"
+
+    def _repr_html_(self) -> str:
+        slots = (f"Slots of {name}: {', '.join(own)}" for name, own in self.slots.items())
+        groups = (f"Groups of {name}: {size:,}" for name, size in self._core.groupings())
+        lines = [f"Model: {self.formula}", f"{self.family}; {self.rows:,} rows", *slots, *groups]
+        return Text.of(["\n".join(lines), *paragraphs("Note", self.notes)])._repr_html_()
 
 
 def _specify(

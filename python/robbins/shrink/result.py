@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from robbins import _core
 from robbins._arguments import known_keywords, number
-from robbins._display import ESTIMATES, announce, table
+from robbins._display import ESTIMATES, Text, announce, block, paragraphs, table
 from robbins.errors import InputError
 from robbins.shrink._units import Units
 
@@ -141,6 +141,23 @@ class Shrunk:
 
     def __repr__(self) -> str:
         return f"<Shrunk: {len(self.mean):,} units; {self.prior!r}; loglik {self.loglik:.3f}>"
+
+    def _repr_html_(self) -> str:
+        # Intervals are left out: they take time, and need the borrowed arrays to be unchanged.
+        columns = {"estimate": self.mean, "sd": self.sd, "lfsr": self.lfsr}
+        known = {name: values for name, values in columns.items() if values is not None}
+        units = table(np.transpose(list(known.values())), tuple(known), self._units.index)
+        head = f"{repr(self.prior)[1:-1]}\nlog-likelihood {self.loglik:.3f}"
+        parts = [head, block(f"{len(units):,} units", units), *paragraphs("Note", self.notes)]
+        return Text.of(parts)._repr_html_()
+
+    def _raw(self) -> NDArray[np.float64]:
+        """Each unit's own estimate; not finite where it has none."""
+        self._unchanged()
+        observed, size = (np.asarray(values, np.float64) for values in self._units.arrays[:2])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            is_rate = self.prior.kind in ("beta_binomial", "gamma_poisson")
+            return np.broadcast_to(observed / size if is_rate else observed, self.mean.shape)
 
 
 def fitted(

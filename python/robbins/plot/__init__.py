@@ -1,0 +1,18 @@
+"""Pictures of fits. Each function takes `ax=` and returns the axes.
+
+They need matplotlib, which is imported on first use: `pip install "robbins[plot]"`.
+"""
+
+from robbins.plot.checks import comparison, profile, trace
+from robbins.plot.estimates import caterpillar, shrinkage, smooth
+from robbins.plot.priors import prior
+
+__all__ = [
+    "caterpillar",
+    "comparison",
+    "prior",
+    "profile",
+    "shrinkage",
+    "smooth",
+    "trace",
+]

@@ -1,0 +1,91 @@
+"""Plots of whether a fit can be trusted."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robbins._arguments import instance, known_keywords, optional_text
+from robbins.comparison import Comparison, compare
+from robbins.eb import EbFit
+from robbins.errors import InputError
+from robbins.fb import FbFit
+from robbins.plot._axes import GUIDE, LITERAL, axes, labelled, opacity
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The gap in FB SDs, and the error in a width, that the verdict of `compare` calls material.
+MATERIAL_GAP, MATERIAL_WIDTH = 0.2, 0.15
+# Half the 95% quantile of chi-square with one degree of freedom.
+LIKELIHOOD_DROP = 1.9207
+
+
+@known_keywords
+def comparison(eb: Comparison | EbFit, fb: FbFit | None = None, *, ax: Axes | None = None) -> Axes:
+    """EB against FB for every quantity: the gap in the estimate, and the ratio of the widths.
+
+    It takes a `Comparison` or the two fits. In the shaded box, a difference is not material.
+    """
+    if isinstance(eb, Comparison) == (fb is not None):
+        raise InputError("give either a Comparison, or an EB fit and an FB fit")
+    result = eb if isinstance(eb, Comparison) else compare(eb, instance("fb", fb, FbFit))
+    ax, upper = axes(ax), result.reference
+    box = [-MATERIAL_GAP, MATERIAL_GAP], 1 - MATERIAL_WIDTH, 1 + MATERIAL_WIDTH
+    ax.fill_between(*box, color="0.92", linewidth=0)
+    ax.axhline(1, **GUIDE)
+    ax.axvline(0, **GUIDE)
+    if len(result.widths):
+        gaps, alpha = result.distance["standardised"], opacity(len(result.widths))
+        for when, colour in ("before", "C1"), ("after", "C0"):
+            label = f"lower level, {when} the correction"
+            ax.plot(gaps, result.widths[when], "o", c=colour, ms=4, mew=0, alpha=alpha, label=label)
+    ax.plot(upper["standardised"], upper["width_ratio"], "D", c="0.1", ms=5, label="upper level")
+    for name, x, y in zip(upper.index, upper["standardised"], upper["width_ratio"], strict=True):
+        if abs(x) > MATERIAL_GAP or abs(y - 1) > MATERIAL_WIDTH:
+            ax.annotate(name, (x, y), (5, 4), textcoords="offset points", size="small", **LITERAL)
+    ax.margins(0.12)
+    for handle in ax.legend(fontsize="small").legend_handles:
+        if handle is not None:
+            handle.set_alpha(1)
+    return labelled(ax, "EB less FB, in FB standard deviations", "EB's interval width over FB's")
+
+
+@known_keywords
+def profile(
+    eb: EbFit, name: str | None = None, *, at: ArrayLike | None = None, ax: Axes | None = None
+) -> Axes:
+    """`eb.profile` in one scale, with the estimate and the drop that bounds a 95% interval."""
+    curves = instance("eb", eb, EbFit).profile(name, at).sort_index()
+    ax = axes(ax)
+    ax.plot(curves.index, curves["criterion"], color="C0", label=f'criterion of "{eb.method}"')
+    if eb.method == "marginal":
+        label = "without this scale's prior and Jacobian"
+        ax.plot(curves.index, curves["likelihood"], "--", color="C1", label=label)
+    ax.plot(curves.attrs["estimate"], 0, "o", color="C0", label="estimate")
+    ax.axhline(-LIKELIHOOD_DROP, **GUIDE)
+    ax.legend(fontsize="small")
+    return labelled(ax, str(curves.index.name), "logarithm, less its value at the estimate")
+
+
+@known_keywords
+def trace(fb: FbFit, name: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Each chain's draws of a row of `fb.diagnostics.parameters`; by default of the worst R-hat."""
+    mixing = instance("fb", fb, FbFit).diagnostics.parameters
+    names = list(mixing.index)
+    if optional_text("name", name) is None:
+        name = names[int(np.argmax(np.nan_to_num(mixing["rhat"])))]
+    if name not in names:
+        from difflib import get_close_matches
+
+        nearest = get_close_matches(str(name), names, n=1, cutoff=0)[0]
+        raise InputError(f'unknown parameter "{name}"; did you mean "{nearest}"?')
+    # The table has a row for each scalar and then each level, in the order of the draws.
+    place = names.index(name)
+    levels = [own for draws in fb.draws.values() for own in np.atleast_3d(draws).transpose(2, 0, 1)]
+    ax, (rhat, ess, _) = axes(ax, 3.2), mixing.iloc[place]
+    ax.plot(levels[place].T, linewidth=0.5, alpha=0.7)
+    ax.set_title(f"R-hat {rhat:.3f}, bulk ESS {ess:,.0f}", fontsize="medium")
+    return labelled(ax, "draw", str(name))
