@@ -18,7 +18,7 @@ class NumericalError(RobbinsError):
 
 
 class MissingExtraError(RobbinsError, ImportError):
-    """An optional package is not installed. The message says how to install it."""
+    """An optional package is needed, and is not installed."""
 
 
 class RobbinsWarning(UserWarning):

@@ -87,6 +87,9 @@ class FbFit(Fit):
             raise InputError("an FB fit has its draws already, so it takes no seed here")
         return self.draws
 
+    def _step_sizes(self) -> NDArray[np.float64]:
+        return self._core.chains()[:, 0]
+
     def _title(self) -> str:
         chains, draws = next(iter(self.draws.values())).shape
         sampler = self.diagnostics.sampler

@@ -13,6 +13,7 @@ from robbins._arguments import choice as _choice
 from robbins._arguments import known_keywords, number, optional_text, text
 from robbins._display import ESTIMATES, Text, announce, block, paragraphs, table
 from robbins._frames import label_index, label_levels, row_index
+from robbins.checks import Checkable
 from robbins.model import Model
 from robbins.questions import Questions
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Fit(Questions, ABC):
+class Fit(Checkable, Questions, ABC):
     """A fitted model. Its tables start with `estimate, sd, lower, upper`, in the user's units.
 
     Attributes:

@@ -9,7 +9,7 @@ mod heterogeneity;
 mod league;
 mod predict;
 pub(crate) mod quantity;
-mod request;
+pub(crate) mod request;
 mod smooths;
 mod variances;
 
