@@ -43,6 +43,7 @@ def ax():
         lambda eb, fb, ax: rb.plot.profile(eb, f"tau[{ODD}g]", at=[0.5, 1], ax=ax),
         lambda eb, fb, ax: rb.plot.trace(fb, f"tau[{ODD}g]", ax=ax),
         lambda eb, fb, ax: rb.plot.smooth(eb, ax=ax),
+        lambda eb, fb, ax: rb.plot.predictive(fb, ax=ax),
     ],
 )
 def test_a_plot_returns_its_axes_and_shows_text_as_it_is(fits, ax, draw):
@@ -62,6 +63,7 @@ def test_the_plots_hold_the_numbers_of_the_tables(fits):
     assert_allclose(ends, groups.sort_values("raw")[["raw", "estimate"]])
     lines = rb.plot.trace(fb, f"theta[{ODD}g][{ODD}2]", ax=axes[2]).lines
     assert_allclose([line.get_ydata() for line in lines], fb.draws[f"theta[{ODD}g]"][..., 2])
+    assert rb.plot.predictive(eb, ax=axes[3]).lines[0].get_ydata().sum() == eb.model.rows
 
 
 def test_each_prior_is_drawn_with_its_own_density_and_masses():
@@ -160,3 +162,11 @@ def test_the_bar_appears_unasked_only_for_long_work_that_is_watched(
         for done in (10, 20) if report else ():
             report(done, 100)
     assert ("Sampling" in stream.getvalue()) == appears
+
+
+def test_a_predictive_check_counts_rows_by_their_weights_and_skips_those_left_out(ax):
+    frame = pd.DataFrame({"count": [0, 1, 2, 3, 9], "times": [30, 25, 12, 4, 0]})
+    eb = rb.fit_eb(rb.Model("count ~ 1", frame, "poisson", weights="times"))
+    values, rows = rb.plot.predictive(eb, ax=ax).lines[0].get_data()
+    assert_allclose([values[:4], rows[:4]], frame[:4].T)
+    assert rows.sum() == 71

@@ -196,6 +196,8 @@ def test_heterogeneity_is_what_metafor_prints_for_the_bcg_trials(terms, publishe
     pooled = eb.reference().iloc[0]
     sd = np.sqrt(table.estimate["tau2"] + pooled.sd**2)
     assert_allclose(table.loc["new_study", FOUR[:2]], [pooled.estimate, sd])
+    if terms == "1":
+        assert_allclose(np.exp(table.loc["new_study", FOUR[2:]]), [0.1546, 1.549], rtol=1e-3)
 
 
 def test_fb_heterogeneity_follows_its_draws():

@@ -219,8 +219,8 @@ def _derived_rows(result: Any, shape: tuple[int, ...]) -> tuple[list[Any], NDArr
         array = np.asarray(values)
         if array.dtype.kind not in "fiub" or array.shape[:2] != shape or array.ndim > 3:
             raise InputError(
-                f'"{label}" must be numbers shaped {shape}, as the draws are, with at most one more '
-                f"axis; but it is {array.dtype} shaped {array.shape}"
+                f'"{label}" must be numbers shaped {shape}, as the draws are, with at most one '
+                f"more axis; but it is {array.dtype} shaped {array.shape}"
             )
         if array.ndim == 2:
             labels.append(label)

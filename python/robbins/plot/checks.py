@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from robbins._arguments import instance, known_keywords, optional_text
+from robbins._arguments import instance, known_keywords, number, optional_text
 from robbins.comparison import Comparison, compare
 from robbins.eb import EbFit
 from robbins.errors import InputError
 from robbins.fb import FbFit
+from robbins.fit import Fit
 from robbins.plot._axes import GUIDE, LITERAL, axes, labelled, opacity
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 MATERIAL_GAP, MATERIAL_WIDTH = 0.2, 0.15
 # Half the 95% quantile of chi-square with one degree of freedom.
 LIKELIHOOD_DROP = 1.9207
+MOST_BARS = 30
 
 
 @known_keywords
@@ -89,3 +91,56 @@ def trace(fb: FbFit, name: str | None = None, *, ax: Axes | None = None) -> Axes
     ax.plot(levels[place].T, linewidth=0.5, alpha=0.7)
     ax.set_title(f"R-hat {rhat:.3f}, bulk ESS {ess:,.0f}", fontsize="medium")
     return labelled(ax, "draw", str(name))
+
+
+def _bin_edges(
+    observed: NDArray[np.float64], simulated: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Bins over all but the tails of the data and the simulations, with whole widths for counts."""
+    ends = [np.quantile(own, [0.005, 0.995], method="nearest") for own in (observed, simulated)]
+    low, high = np.min(ends), np.max(ends)
+    if (observed % 1 == 0).all() and (simulated % 1 == 0).all():
+        width = np.ceil((high - low + 1) / MOST_BARS)
+        return np.asarray(low - 0.5 + width * np.arange((high - low) // width + 2))
+    return np.linspace(low, high, int(np.clip(len(observed) ** 0.5, 5, MOST_BARS)) + 1)
+
+
+@known_keywords
+def predictive(
+    fit: Fit,
+    *,
+    draws: int = 100,
+    seed: int = 0,
+    level: float = 0.95,
+    outcome: str | None = None,
+    groups: str = "fitted",
+    ax: Axes | None = None,
+) -> Axes:
+    """The histogram of the outcome, over a band that holds `level` of the simulations.
+
+    They are those of `fit.simulate`. A row counts by its weight but is simulated once, so weights
+    above 1 make the band too wide.
+    """
+    if not 0 < number("level", level) < 1:
+        raise InputError(f"level must lie between 0 and 1, as 0.95 does, but is {level}")
+    instance("fit", fit, Fit)  # type: ignore[type-abstract]
+    simulated, name = (
+        fit.simulate(draws, seed, outcome, groups),
+        outcome or next(iter(fit.model.slots)),
+    )
+    observed = fit._checker.observed(name)
+    is_fitted = ~np.isnan(observed)
+    observed, simulated = observed[is_fitted], simulated[:, is_fitted]
+    weights = fit._checker.frequencies()[is_fitted]
+    ax, edges = axes(ax), _bin_edges(observed, simulated)
+    clipped = (one.clip(edges[0], edges[-1]) for one in (observed, *simulated))
+    seen, *counts = (np.histogram(one, edges, weights=weights)[0] for one in clipped)
+    lower, median, upper = np.quantile(counts, [0.5 - level / 2, 0.5, 0.5 + level / 2], axis=0)
+    label = f"{100 * level:g}% of simulations"
+    ax.stairs(upper, edges, baseline=lower, fill=True, color="C0", alpha=0.3, label=label)
+    ax.hlines(median, edges[:-1], edges[1:], color="C0", label="their median")
+    centres = (edges[:-1] + edges[1:]) / 2
+    ax.plot(centres, seen, "o", color="0.1", ms=4, label="observed")
+    ax.set_ylim(bottom=0)
+    ax.legend(fontsize="small")
+    return labelled(ax, name, "rows, with the tails in the end bins")
