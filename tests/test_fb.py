@@ -13,7 +13,11 @@ from scipy import stats
 
 import robbins as rb
 
-POSTERIORS = json.loads((Path(__file__).parent / "expected/posteriors.json").read_text())
+POSTERIORS = {
+    name: case
+    for file in ["posteriors.json", "hierarchy_posteriors.json"]
+    for name, case in json.loads((Path(__file__).parent / "expected" / file).read_text()).items()
+}
 SCHOOLS = pd.DataFrame(rb.datasets.eight_schools())
 UNIT = max(SCHOOLS.effect.std(), SCHOOLS.se.median())
 MOST_ERRORS = 4
@@ -87,12 +91,14 @@ def stan_gaps(name, sampler):
     fit = rb.fit_fb(stored_model(name), draws=5000, seed=1, sampler=sampler)
     case, found = POSTERIORS[name], {}
     assert fit.diagnostics.sampler == ("nuts" if sampler == "nuts" else "static")
-    kept = fit.groups().index.get_indexer(case["levels"])
     # Stan's quantiles come without errors, so those follow from its smallest sample size.
     tail_error = np.sqrt(0.05 * 0.95 / case["smallest_ess"])
     for parameter, figures in case["parameters"].items():
         stan, values = {key: np.array(figures[key]) for key in figures}, fit.draws[parameter]
-        values = values[..., kept] if values.ndim == 3 else values
+        if values.ndim == 3:
+            group = parameter.partition("[")[2].rstrip("]").split(", ")[0]
+            levels = case["levels"][group] if isinstance(case["levels"], dict) else case["levels"]
+            values = values[..., fit.groups(group).index.get_indexer(levels)]
         squares = (values - values.mean(axis=(0, 1))) ** 2
         errors = [
             errors_away(values, stan["mean"], stan["mcse_mean"]),
@@ -112,7 +118,14 @@ def test_the_posterior_agrees_with_stan(name, sampler):
     assert max(found.values()) < MOST_ERRORS, found
 
 
-@pytest.mark.parametrize("name", ["sleepstudy", "grouseticks"])
+@pytest.mark.parametrize("name", ["sleepstudy_slopes", "penicillin", "verbagg", "mcycle"])
+def test_hierarchies_need_no_tuning(name):
+    checks = rb.fit_fb(stored_model(name), seed=2).diagnostics
+    assert checks.rhat < 1.01
+    assert checks.divergences == 0
+
+
+@pytest.mark.parametrize("name", ["sleepstudy", "grouseticks", "penicillin", "verbagg"])
 def test_the_seed_alone_decides_the_draws(name):
     model = stored_model(name)
     first, *others = (rb.fit_fb(model, seed=7, threads=count).draws for count in [1, 2, 4])

@@ -8,6 +8,7 @@ mod error;
 mod fits;
 mod frame;
 mod model;
+mod questions;
 mod runtime;
 mod save;
 mod shrink;
@@ -20,6 +21,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<fits::EbFit>()?;
     module.add_class::<fits::FbFit>()?;
     module.add_class::<tables::Tables>()?;
+    module.add_class::<questions::Questions>()?;
     module.add_class::<checks::Checks>()?;
     module.add_class::<checks::Loo>()?;
     module.add_function(wrap_pyfunction!(checks::compare_loo, module)?)?;

@@ -2,11 +2,13 @@
 
 mod bootstrap;
 mod notes;
+mod profile;
 mod sample;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use profile::Profile;
 pub use sample::SampleOptions;
 
 use crate::error::check_level;

@@ -17,6 +17,8 @@ pub(crate) struct Search<'a> {
     /// With its working model at `point`.
     pub marginal: Marginal<'a>,
     pub point: DVector<f64>,
+    /// The criterion there.
+    pub value: f64,
     /// The criterion at the maximum that each start led to.
     pub start_values: Vec<f64>,
     /// The other maxima, highest first, each with how far below the best it lies.
@@ -60,9 +62,11 @@ impl<'a> Search<'a> {
         let (point, Maximum { iterations, converged, .. }) =
             (snapped(&marginal, &modes[0]), &modes[0]);
         marginal.recentre(&marginal.criterion.parameters(&point), 1e-4)?;
+        let value = modes[0].quadratic.value + marginal.model.constant();
         Ok(Self {
             marginal,
             point,
+            value,
             iterations: self.iterations + iterations,
             converged: *converged,
             ..self
@@ -97,7 +101,15 @@ impl<'a> Search<'a> {
         let others = modes[1..].iter().filter(|mode| mode.converged);
         let rivals = others.map(|mode| (value(best) - value(mode), mode.point.clone())).collect();
         let (iterations, converged) = (best.iterations, best.converged);
-        Ok(Self { marginal, point, start_values, rivals, iterations, converged })
+        Ok(Self {
+            marginal,
+            point,
+            value: value(best),
+            start_values,
+            rivals,
+            iterations,
+            converged,
+        })
     }
 }
 
