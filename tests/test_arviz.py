@@ -26,7 +26,9 @@ def test_loo_agrees(fit, family):
         # Before version 1 the tail's length is rounded up, not down. This gives it the same one.
         length = np.floor(3 * np.sqrt(4000 / efficiency))
         theirs = arviz.loo(data, pointwise=True, reff=9 * 4000 / (length - 0.5) ** 2)
-        totals, pointwise = (theirs.elpd_loo, theirs.se, theirs.p_loo), theirs.loo_i
+        # Its variance divides by the rows, and not by one fewer.
+        se = theirs.se * np.sqrt(180 / 179)
+        totals, pointwise = (theirs.elpd_loo, se, theirs.p_loo), theirs.loo_i
         assert ours.elpd == pytest.approx(arviz.loo(data).elpd_loo, abs=0.01)
     else:
         theirs = arviz.loo(data, pointwise=True)

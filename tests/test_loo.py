@@ -97,7 +97,7 @@ def test_loo_matches_the_closed_form_of_a_normal_hierarchy():
     exact = stats.norm.logpdf(precision @ FRAME.y / diagonal, 0, diagonal**-0.5)
     np.testing.assert_allclose(loo.pointwise.elpd, exact, atol=0.06)
     assert loo.elpd == pytest.approx(exact.sum(), abs=0.3)
-    assert loo.se == pytest.approx(np.sqrt(len(exact)) * exact.std(), rel=0.01)
+    assert loo.se == pytest.approx(np.sqrt(len(exact)) * exact.std(ddof=1), rel=0.01)
 
 
 @both_fits
@@ -131,7 +131,7 @@ def test_families_are_ranked_in_the_users_units():
     assert list(ranking.index) == ["lognormal", "gamma", "no x"]
     gaps = fits["gamma"].loo().pointwise.elpd - fits["lognormal"].loo().pointwise.elpd
     assert ranking.difference["gamma"] == pytest.approx(gaps.sum())
-    assert ranking.difference_se["gamma"] == pytest.approx(np.sqrt(len(gaps)) * np.std(gaps))
+    assert ranking.difference_se["gamma"] == pytest.approx(np.sqrt(len(gaps)) * gaps.std(ddof=1))
     assert -15 < gaps.sum() < 0
 
 

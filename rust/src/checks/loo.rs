@@ -46,8 +46,9 @@ pub struct Loo {
 /// The sum of values that are each repeated by a weight, and its standard error.
 pub(super) fn total_with_error(terms: impl Iterator<Item = (f64, f64)> + Clone) -> (f64, f64) {
     let total: f64 = terms.clone().map(|(value, weight)| weight * value).sum();
-    let mean = total / terms.clone().map(|(_, weight)| weight).sum::<f64>();
-    (total, terms.map(|(value, weight)| weight * (value - mean).powi(2)).sum::<f64>().sqrt())
+    let count: f64 = terms.clone().map(|(_, weight)| weight).sum();
+    let squares: f64 = terms.map(|(value, weight)| weight * (value - total / count).powi(2)).sum();
+    (total, (squares * count / (count - 1.0)).sqrt())
 }
 
 /// The elpd, p_loo and k of an observation with these finite log densities.

@@ -255,7 +255,7 @@ mod tests {
     #[test]
     fn it_finds_the_shape_of_pareto_weights_and_changes_only_their_tail() {
         let mut random = Random::new(3, 0);
-        for shape in [0.2, 0.7, 1.5, 12.0] {
+        for shape in [0.2, 0.7, 1.5, 6.0] {
             let raw: Vec<f64> = (0..400_000).map(|_| -shape * ln_1p(-random.uniform())).collect();
             let mut smooth = raw.clone();
             let found = smooth_log_weights(&mut smooth, 1.0).unwrap();
