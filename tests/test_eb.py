@@ -188,6 +188,18 @@ def test_the_starts_find_both_modes_and_keep_the_higher(outlier):
     assert fit.scales().estimate.item() == pytest.approx(tau[criterion.argmax()], rel=CLOSE)
 
 
+def test_chains_start_from_each_mode():
+    """The valley between these modes is too deep for a chain to cross."""
+    y, se = np.r_[[0.1, -0.1] * 10, [112, -112] * 2], np.r_[[0.1] * 20, [13.5] * 4]
+    model = rb.Model("y ~ (1 | g)", {"y": y, "se": se, "g": np.arange(24)}, se="se")
+    with pytest.warns(rb.ConvergenceWarning, match="several modes"):
+        rb.fit_eb(model)
+    with pytest.warns(rb.ConvergenceWarning, match="R-hat|effective"):
+        taus = rb.fit_fb(model, seed=1, sampler="static").draws["tau[g]"]
+    is_high = np.median(taus, axis=1) > 2
+    assert is_high[0] == is_high[2] != is_high[1] == is_high[3]
+
+
 @pytest.mark.parametrize(("seed", "groups", "rows"), [(1, 20, 15), (2, 40, 25)])
 def test_the_search_converges_on_small_binary_groups_with_b_and_w(seed, groups, rows):
     frame = simulated.modulated(seed, groups, rows, "bernoulli")[0]

@@ -364,6 +364,19 @@ impl Predictor {
             .map(|all| all.iter().map(|log| power * log).collect())
     }
 
+    /// The derivative of a row's predictor in its anchor, where that is the reference.
+    pub fn anchor_slope(&self, (design, row): (&Design, usize), at: &[f64]) -> f64 {
+        let slope = |curve: &Curve| {
+            curve.basis.combine(at[self.reference()], &at[curve.parameters.clone()])[1]
+        };
+        1.0 + self
+            .curves
+            .iter()
+            .zip(&design.varying)
+            .map(|(curve, column)| column[row] * slope(curve))
+            .sum::<f64>()
+    }
+
     /// The design of one row whose raw columns are all zero, without group terms.
     pub fn zero_row(&self) -> Design {
         let zero = |units: &Units| vec![units.to_standard(0.0)];

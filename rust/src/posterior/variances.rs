@@ -54,9 +54,7 @@ impl<'a> Between<'a> {
                 *z = match model.effects[effect].slope {
                     Some((place, _)) => design.slopes[place][row],
                     None if predictor.anchored == Some(effect) && !predictor.curves.is_empty() => {
-                        predictor
-                            .linearise((design, row), at[predictor.reference()], at, &mut unused)
-                            .1
+                        predictor.anchor_slope((design, row), at)
                     }
                     None => 1.0,
                 };
