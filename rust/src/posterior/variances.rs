@@ -48,7 +48,7 @@ impl<'a> Between<'a> {
             return Err(Error::Input(format!("the slot {:?} has no groups", predictor.slot.name)));
         }
         let mut moments = DMatrix::zeros(effects.len(), effects.len());
-        let (mut z, mut unused) = (nalgebra::DVector::zeros(effects.len()), at.to_vec());
+        let mut z = nalgebra::DVector::zeros(effects.len());
         for row in 0..model.rows() {
             for (z, &effect) in z.iter_mut().zip(effects) {
                 *z = match model.effects[effect].slope {
