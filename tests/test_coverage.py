@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from coverage_grid import coverage as grid_coverage
+from coverage_grid import covered
 
 import robbins as rb
 
@@ -25,11 +27,6 @@ def unknown_sigma(random, theta):
     return rb.Model.from_arrays(y, x[:, None], g, threads=1)
 
 
-def covered(table, row, truth):
-    lower, upper = table.to_numpy()[row, 2:4].T
-    return np.mean((lower <= truth) & (truth <= upper))
-
-
 def coverage(design, groups, tau, replicates):
     random, hits = np.random.RandomState([groups, int(100 * tau)]), []
     for _ in range(replicates):
@@ -51,3 +48,17 @@ def coverage(design, groups, tau, replicates):
 def test_default_intervals_cover_nine_times_in_ten(design, groups, tau):
     found = coverage(design, groups, tau, REPLICATES[groups])
     assert min(found.values()) >= 0.90, found
+
+
+# The cells of `benches/run intervals` that come nearest to each limit.
+@pytest.mark.parametrize(
+    "cell", [("bernoulli", 30, 2, 1.5), ("poisson", 8, 2, 1.5), ("negative_binomial", 8, 2, 1.5)]
+)
+def test_default_intervals_cover_tiny_groups(cell):
+    assert min(grid_coverage(cell, 2000, lambda model: rb.fit_eb(model, threads=1))) >= 0.90
+
+
+def test_the_bootstrap_covers_where_propagation_falls_short():
+    cell, options = ("bernoulli", 8, 10, 1.5), {"correction": "bootstrap", "replicates": 100}
+    assert min(grid_coverage(cell, 800, lambda model: rb.fit_eb(model, threads=1))) < 0.93
+    assert min(grid_coverage(cell, 800, lambda model: rb.fit_eb(model, **options))) >= 0.93

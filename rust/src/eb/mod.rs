@@ -179,9 +179,11 @@ pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Res
     let search = Search::run(model, (Goal::Estimate(options.method), &[]), monitor)?;
     let laplace_error =
         search.marginal.laplace_error(&search.marginal.criterion.parameters(&search.point));
-    let is_needed = options.method == Method::Marginal
-        && model.admits_quadrature()
-        && laplace_error > LAPLACE_LIMIT;
+    // Where groups are tiny, Laplace's tau is low and so is the bound at it, and quadrature is cheap.
+    let limit =
+        if model.rows() <= 8 * model.strata().size() { 0.3 * LAPLACE_LIMIT } else { LAPLACE_LIMIT };
+    let is_needed =
+        options.method == Method::Marginal && model.admits_quadrature() && laplace_error > limit;
     let nodes = options.quadrature.unwrap_or(if is_needed { DEFAULT_NODES } else { 1 });
     let mut search = search.refined(nodes)?;
     let local = search.local()?;

@@ -7,8 +7,9 @@ use super::priors::Belief;
 use super::sweep::{Point, Sweeper};
 use super::{Kind, Model, Outcome};
 use crate::linalg::dense::cholesky;
+use crate::math::elementary::exp;
 use crate::math::random::Random;
-use crate::math::vector::combine;
+use crate::math::simd::{apply, vectorised};
 use crate::{Error, Prior, Result};
 
 /// A draw from `prior`, unless it is flat.
@@ -29,6 +30,15 @@ fn draw(prior: Prior, random: &mut Random) -> Option<f64> {
 /// (1 + c) / (1 - c) is the ratio of two gamma variables.
 fn draw_fisher(shape: f64, random: &mut Random) -> f64 {
     0.5 * (random.ln_gamma(shape) - random.ln_gamma(shape))
+}
+
+#[apply(vectorised)]
+fn locate_and_scale([means, log_sds]: [&[f64]; 2], normals: &mut [f64]) {
+    normals
+        .iter_mut()
+        .zip(means)
+        .zip(log_sds)
+        .for_each(|((z, mean), log_sd)| *z = mean + exp(*log_sd) * *z);
 }
 
 impl Sweeper<'_> {
@@ -74,18 +84,9 @@ impl Model {
 
     /// A draw of every group's effects, given the parameters `at`.
     pub(crate) fn draw_effects(&self, at: &[f64], random: &mut Random) -> Vec<f64> {
-        let (strata, lambda) = (self.strata(), self.lambda(at));
-        let (mut normals, mut effects) = (vec![0.0; strata.size()], vec![0.0; strata.size()]);
+        let mut normals = vec![0.0; self.strata().size()];
         random.fill_normal(&mut normals);
-        for cluster in &self.clusters {
-            for (row, &a) in cluster.effects.iter().enumerate() {
-                for &b in &cluster.effects[..=row] {
-                    let (out, first) = (&mut effects[strata.range(a)], strata.range(b).start);
-                    combine(out, &[&normals[..]], first, &[lambda[(a, b)]]);
-                }
-            }
-        }
-        effects
+        self.strata().coloured(&self.lambda(at), &normals)
     }
 
     /// A draw of each outcome in the user's units, with one value for each of the model's rows
@@ -102,16 +103,26 @@ impl Model {
         for (number, outcome) in self.outcomes.iter().enumerate() {
             let slots = sweeper.slots(point, outcome);
             let (family, mut eta) = (&outcome.family, Vec::new());
-            let column = joint.iter().position(|&other| other == number);
-            let draw_row = |row: usize| {
-                eta.clear();
-                eta.extend(slots.iter().map(|slot| slot[row]));
-                match column {
-                    Some(k) => family.restored(eta[0] + libm::exp(eta[1]) * normals[(row, k)]),
-                    None => family.simulate(outcome.given_size(row), &eta, random),
-                }
-            };
-            all.push((0..self.rows()).map(draw_row).collect());
+            if !super::recipe::has_residual(&**family) {
+                let draw_row = |row: usize| {
+                    eta.clear();
+                    eta.extend(slots.iter().map(|slot| slot[row]));
+                    family.simulate(outcome.given_size(row), &eta, random)
+                };
+                all.push((0..self.rows()).map(draw_row).collect());
+                continue;
+            }
+            let mut values = vec![0.0; self.rows()];
+            match joint.iter().position(|&other| other == number) {
+                Some(k) => values.copy_from_slice(normals.column(k).as_slice()),
+                None => random.fill_normal(&mut values),
+            }
+            locate_and_scale([&slots[0], &slots[1]], &mut values);
+            values
+                .iter_mut()
+                .take(if outcome.is_transformed() { usize::MAX } else { 0 })
+                .for_each(|y| *y = family.restored(*y));
+            all.push(values);
         }
         all
     }
