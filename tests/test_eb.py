@@ -190,7 +190,7 @@ def test_the_starts_find_both_modes_and_keep_the_higher(outlier):
 
 def test_chains_start_from_each_mode():
     """The valley between these modes is too deep for a chain to cross."""
-    y, se = np.r_[[0.1, -0.1] * 10, [112, -112] * 2], np.r_[[0.1] * 20, [13.5] * 4]
+    y, se = np.r_[[0.1, -0.1] * 10, [118, -118] * 2], np.r_[[0.1] * 20, [15.0] * 4]
     model = rb.Model("y ~ (1 | g)", {"y": y, "se": se, "g": np.arange(24)}, se="se")
     with pytest.warns(rb.ConvergenceWarning, match="several modes"):
         rb.fit_eb(model)

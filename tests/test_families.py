@@ -120,3 +120,10 @@ def test_slopes_nested_and_crossed_groups_in_other_families(fit, family):
     assert_recovers(fitted.scales().loc[scales], [0.7, 0.4, 0.5, 0.6])
     link = fitted.predict(kind="link")
     assert ((link.lower < eta["mu"]) & (eta["mu"] < link.upper)).mean() > 0.88
+
+
+@pytest.mark.parametrize("fit", [rb.fit_eb, rb.fit_fb])
+def test_poisson_counts_are_no_tweedie_amounts(fit):
+    counts = {"y": np.random.RandomState(1).poisson(2, 200)}
+    with pytest.raises(rb.IdentifiabilityError, match="negative_binomial"):
+        fit(rb.Model("y ~ 1", counts, "tweedie"))

@@ -233,6 +233,11 @@ pub trait Family: Debug + Send + Sync {
         false
     }
 
+    /// If a search that ended at these predictors has run into a likelihood without bound, the cause.
+    fn collapse(&self, _eta: &[f64]) -> Option<&'static str> {
+        None
+    }
+
     /// The mean and the variance of the outcome, infinite or NaN where they do not exist.
     fn moments(&self, size: f64, eta: &[f64]) -> [f64; 2];
 

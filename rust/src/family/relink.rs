@@ -231,6 +231,10 @@ impl Family for Relinked {
         self.family.range()
     }
 
+    fn collapse(&self, eta: &[f64]) -> Option<&'static str> {
+        self.family.collapse(eta)
+    }
+
     fn constant(&self, y: f64, size: f64) -> f64 {
         self.family.constant(y, size)
     }

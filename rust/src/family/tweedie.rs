@@ -98,6 +98,13 @@ impl Family for Tweedie {
         const { &[Slot::mu(Link::Log), PHI, POWER] }
     }
 
+    fn collapse(&self, eta: &[f64]) -> Option<&'static str> {
+        (eta[2] < -10.0).then_some(
+            "its values are whole multiples of one amount, so the likelihood grows without bound as \
+             the power goes to 1: for counts use \"poisson\" or \"negative_binomial\"",
+        )
+    }
+
     fn admits(&self, y: f64, _size: f64) -> bool {
         y == 0.0 || super::is_positive(y)
     }

@@ -97,6 +97,7 @@ impl<'a> Search<'a> {
         modes.sort_by(|a, b| value(b).total_cmp(&value(a)));
         let best = &modes[0];
         let point = snapped(&marginal, best);
+        check_bounded(model, &marginal.criterion.parameters(&point))?;
         marginal.recentre(&marginal.criterion.parameters(&point), 1e-4)?;
         let others = modes[1..].iter().filter(|mode| mode.converged);
         let rivals = others.map(|mode| (value(best) - value(mode), mode.point.clone())).collect();
@@ -111,6 +112,23 @@ impl<'a> Search<'a> {
             converged,
         })
     }
+}
+
+fn check_bounded(model: &Model, at: &[f64]) -> Result<()> {
+    for outcome in &model.outcomes {
+        let eta: Vec<f64> = model.predictors[outcome.predictors.clone()]
+            .iter()
+            .map(|p| at[p.reference()])
+            .collect();
+        if let Some(cause) = outcome.family.collapse(&eta) {
+            let family = outcome.family.name();
+            return Err(Error::Identifiability(format!(
+                "{:?} cannot be {family:?}: {cause}",
+                outcome.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The folded point of `maximum`, exactly on any boundary that it is indistinguishable from.
