@@ -133,3 +133,15 @@ def test_a_constant_precision_only_moves_its_slot(family, slot, power):
     assert_same(precise.groups(), plain.groups())
     moved = precise.reference().estimate - plain.reference().estimate
     assert moved[slot] == pytest.approx(-power * np.log(4), abs=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("method", ["marginal", "reml"])
+def test_an_identity_link_on_a_positive_mean_is_free_of_units(method, unit):
+    random = np.random.RandomState(1)
+    y = random.gamma(20, (5 + X + np.tile(random.normal(0, 0.5, 16), 25)) / 20)
+    first, second = (
+        rb.fit_eb(model_of("x + (1 | g)", "gamma", y * size, link="identity"), method).predict()
+        for size in [1, unit]
+    )
+    np.testing.assert_allclose(second / unit, first, rtol=1e-5)

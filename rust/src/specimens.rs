@@ -99,7 +99,7 @@ type Case = (&'static str, &'static str, &'static [(&'static str, &'static str)]
 
 /// Each kind of group term, smooth, slot formula and joint outcome.
 fn structured(frame: &Frame) -> Vec<(String, Model)> {
-    let cases: [Case; 20] = [
+    let cases: [Case; 21] = [
         ("real ~ x + (1 + x | g)", "gaussian", &[]),
         ("real ~ x + (1 + x || g) + (1 | h)", "gaussian", &[]),
         ("real ~ s(x) + (1 | g/cell)", "gaussian", &[]),
@@ -113,6 +113,7 @@ fn structured(frame: &Frame) -> Vec<(String, Model)> {
         ("real ~ x + (1 | g)", "student_t", &[("sigma", "b(z)")]),
         ("positive ~ x + (1 | g)", "gamma", &[("shape", "s(z, k=4)")]),
         ("positive ~ x + (1 | g)", "lognormal", &[]),
+        ("I(positive + 9) ~ x + (1 | g)", "gamma", &[("shape", "(1 | h)")]),
         ("share ~ x + (1 | g)", "beta", &[("phi", "(1 | h)")]),
         ("sparse ~ x + (1 | g)", "zero_inflated_negative_binomial", &[("pi", "z + (1 | g)")]),
         ("sparse ~ x + (1 | g)", "hurdle_poisson", &[("pi", "z")]),
@@ -124,6 +125,7 @@ fn structured(frame: &Frame) -> Vec<(String, Model)> {
     let model = |(formula, name, slots): Case| {
         let options = ModelOptions {
             family: family::named(name).unwrap(),
+            link: formula.starts_with("I(").then_some(family::Link::Identity),
             slots: slots.iter().map(|&(slot, terms)| (slot.into(), terms.into())).collect(),
             precision: Some("w".into()).filter(|_| name == "lognormal"),
             ..ModelOptions::default()

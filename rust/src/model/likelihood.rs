@@ -4,9 +4,9 @@
 //! Each predictor has a *place*, so that a factor's are adjacent. A block's buffers hold the first
 //! derivatives by place, and then each factor's second and third ones as [`Derivatives`] has them.
 
-use super::Model;
 use super::residuals::{Precisions, Residuals};
 use super::runs::Block;
+use super::{Model, Outcome};
 use crate::family::{Derivatives, Order, Role, Rows, pair};
 use crate::math::vector::{BLOCK, Buffer, dot};
 
@@ -32,6 +32,36 @@ pub(super) struct Likelihoods {
     factors: Vec<Factor>,
     /// Each predictor's factor, and its number within that.
     owners: Vec<(usize, usize)>,
+}
+
+/// Hands the family the outcome and its location unscaled, and scales the derivatives back. The
+/// rows' values go in the first of `spare`.
+fn evaluate_in_own_units(
+    outcome: &Outcome,
+    (rows, eta, order): (Rows, &[Buffer], Order),
+    spare: &mut Vec<Buffer>,
+    out: Derivatives,
+) {
+    let (unit, slots, Derivatives { first, second, third }) = (outcome.units.scale, eta.len(), out);
+    super::sweep::reserve(spare, 2 + slots);
+    let [values, y, own @ ..] = spare.as_mut_slice() else { return };
+    own[..slots].clone_from_slice(eta);
+    y[..rows.y.len()].copy_from_slice(rows.y);
+    own[0].iter_mut().chain(&mut y[..rows.y.len()]).for_each(|value| *value *= unit);
+    let (rows, out) =
+        (Rows { y: &y[..rows.y.len()], ..rows }, Derivatives { first, second, third });
+    outcome.family.evaluate(rows, &own[..slots], order, values, out);
+    let factor = |slot: usize| if slot == 0 { unit } else { 1.0 };
+    let pairs = || (0..slots).flat_map(|b| (0..=b).map(move |a| factor(a) * factor(b)));
+    let triples = pairs().flat_map(|pair| (0..slots).map(move |c| pair * factor(c)));
+    let all = first
+        .iter_mut()
+        .zip((0..slots).map(factor))
+        .chain(second.iter_mut().zip(pairs()))
+        .chain(third.iter_mut().zip(triples));
+    all.for_each(|(buffer, factor)| {
+        buffer[..rows.y.len()].iter_mut().for_each(|value| *value *= factor)
+    });
 }
 
 impl Likelihoods {
@@ -140,7 +170,11 @@ impl Likelihoods {
                 1 => Order::Location,
                 _ => Order::Full,
             };
-            outcome.family.evaluate(rows, &eta[places], order, &mut spare[0], out);
+            if outcome.needs_own_units() {
+                evaluate_in_own_units(outcome, (rows, &eta[places], order), spare, out);
+            } else {
+                outcome.family.evaluate(rows, &eta[places], order, &mut spare[0], out);
+            }
             total += dot(rows.weight, &spare[0]);
         }
         total

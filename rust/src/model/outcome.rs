@@ -170,19 +170,26 @@ impl Outcome {
                 outcome.name
             )));
         }
-        if outcome.link() == Link::Identity && family.range().0.is_infinite() {
+        if outcome.link() == Link::Identity {
             outcome.standardise(weights, offset)?;
         }
+        let (unit, is_own) = (outcome.units.scale, outcome.needs_own_units());
+        let value = |row: usize| if is_own { unit * outcome.y[row] } else { outcome.y[row] };
         let constant =
-            |row| outcome.weight_of(row) * family.constant(outcome.y[row], outcome.size_of(row));
-        outcome.constant +=
-            (0..rows.len()).map(constant).sum::<f64>() - outcome.count * outcome.units.scale.ln();
+            |row| outcome.weight_of(row) * family.constant(value(row), outcome.size_of(row));
+        let log_jacobian = if is_own { 0.0 } else { -outcome.count * unit.ln() };
+        outcome.constant += (0..rows.len()).map(constant).sum::<f64>() + log_jacobian;
         Ok(outcome)
     }
 
     /// Whether the family acts on a function of the outcome, as the lognormal does on its logarithm.
     pub fn is_transformed(&self) -> bool {
         self.family.transformed(0.5) != (0.5, 0.0)
+    }
+
+    /// Whether the outcome is scaled for an identity link, but its family must see it as it was given.
+    pub fn needs_own_units(&self) -> bool {
+        self.link() == Link::Identity && self.family.range().0.is_finite()
     }
 
     /// Whether the link can give a mean that the family does not allow, as the log of a probability can.
@@ -214,14 +221,18 @@ impl Outcome {
                 self.name
             )));
         }
+        if self.needs_own_units() && !self.family.admits(0.5, 1.0) {
+            // Counts come back exactly from a power of two.
+            scale = scale.max(1.0).log2().round().exp2();
+        }
         if scale <= 4.0 * f64::EPSILON * mean.abs() {
             return Err(Error::Input(format!(
                 "{:?} is constant, so its spread cannot be estimated",
                 self.name
             )));
         }
-        self.units = Units { shift: self.centre, scale };
-        self.centre = 0.0;
+        self.units = Units { shift: if self.needs_own_units() { 0.0 } else { self.centre }, scale };
+        self.centre = self.units.to_standard(self.centre);
         self.y.iter_mut().for_each(|y| *y = self.units.to_standard(*y));
         offset.into_iter().flatten().for_each(|offset| *offset /= scale);
         self.size.iter_mut().flatten().for_each(|precision| *precision *= scale * scale);

@@ -52,7 +52,11 @@ impl Request<'_> {
         match (&*eta, sds) {
             (&[only], [0.0] | []) => link.invert(only).0,
             (&[only], &[sd]) => link.moments(only, sd).0,
-            _ => average(&|eta| self.needs.outcome.family.moments(1.0, eta)[0], eta, (0, sds)),
+            _ => {
+                // A lognormal's mean has no finite average over sigma, which stays at its median.
+                let sds = if self.needs.outcome.is_transformed() { &sds[..1] } else { sds };
+                average(&|eta| self.needs.outcome.family.moments(1.0, eta)[0], eta, (0, sds))
+            }
         }
     }
 

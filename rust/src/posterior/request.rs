@@ -135,6 +135,21 @@ impl<'a> Needs<'a> {
             PredictionKind::Mean => is_location && !outcome.mean_is_location(),
             PredictionKind::Link => false,
         };
+        let has_varying_spread = model.predictors[outcome.predictors.clone()]
+            .iter()
+            .skip(1)
+            .any(|p| !p.effects.is_empty());
+        if options.groups == GroupEffects::Average
+            && is_joint
+            && outcome.is_transformed()
+            && has_varying_spread
+        {
+            return Err(Error::Input(
+                "where a lognormal's sigma varies by group, the average over groups is infinite: \
+                 use kind=\"link\" or groups=\"new\""
+                    .into(),
+            ));
+        }
         let predictors = if is_joint { outcome.predictors.clone() } else { index..index + 1 };
         Ok(Self { model, outcome, predictors, kind: options.kind, groups: options.groups })
     }
