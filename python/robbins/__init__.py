@@ -2,6 +2,7 @@
 
 from robbins import datasets, priors, shrink
 from robbins._core import __version__
+from robbins.calibration import Calibration, SamplerCalibration, calibrate, calibrate_sampler
 from robbins.checks import Loo, compare_loo
 from robbins.comparison import Comparison, Risk, compare
 from robbins.eb import Correction, EbDiagnostics, EbFit, fit_eb
@@ -23,6 +24,7 @@ from robbins.model import Model
 
 __all__ = [
     "BoundaryWarning",
+    "Calibration",
     "Comparison",
     "ConvergenceWarning",
     "Correction",
@@ -41,7 +43,10 @@ __all__ = [
     "Risk",
     "RobbinsError",
     "RobbinsWarning",
+    "SamplerCalibration",
     "__version__",
+    "calibrate",
+    "calibrate_sampler",
     "compare",
     "compare_loo",
     "datasets",

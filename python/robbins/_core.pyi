@@ -122,6 +122,22 @@ def compare_loo(fits: list[tuple[str, Loo]]) -> list[tuple[int, float, float]]: 
 def simulate_prior(model: Model, request: _Simulation, threads: int | None) -> _Array: ...
 def mixing(draws: _Array, threads: int | None) -> _Array: ...
 
+_Remarks: TypeAlias = tuple[list[tuple[int, str]], list[tuple[str, str]]]
+
+def calibrate(
+    eb: EbFit,
+    sizes: tuple[int, int, int],
+    options: tuple[str, bool, float],
+    threads: int | None,
+    progress: Callable[[int, int], None] | None,
+) -> tuple[tuple[list[str], list[str], _Array], _Remarks]: ...
+def calibrate_sampler(
+    model: Model,
+    sizes: tuple[int, int, int],
+    threads: int | None,
+    progress: Callable[[int, int], None] | None,
+) -> tuple[list[tuple[str, list[int], float]], tuple[float, bool, str], _Remarks]: ...
+
 Estimator: TypeAlias = tuple[str, str, str | None, list[float] | None]
 ShrinkFit: TypeAlias = tuple[
     str, _Array, _Array, _Array | None, float, float | None, list[tuple[str, str]]

@@ -100,13 +100,13 @@ class FbFit(Fit):
 
 
 @contextmanager
-def _progress_bar(wanted: bool) -> Iterator[Callable[[int, int], None] | None]:
+def _progress_bar(wanted: bool, unit: str = "draws") -> Iterator[Callable[[int, int], None] | None]:
     if not wanted:
         yield None
         return
     from tqdm.auto import tqdm
 
-    with tqdm(desc="Sampling", unit=" draws", leave=False) as bar:
+    with tqdm(desc="Sampling", unit=f" {unit}", leave=False) as bar:
 
         def report(done: int, planned: int) -> None:
             bar.total = planned

@@ -21,6 +21,7 @@
 //! # Ok::<(), robbins::Error>(())
 //! ```
 
+pub mod calibrate;
 pub mod checks;
 pub mod compare;
 pub mod diagnostics;
@@ -45,6 +46,7 @@ pub mod shrink;
 #[cfg(test)]
 mod specimens;
 
+pub use calibrate::{calibrate, calibrate_sampler};
 pub use compare::compare;
 pub use eb::{EbFit, EbOptions, fit_eb};
 pub use error::{Error, Result};

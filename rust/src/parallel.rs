@@ -4,6 +4,7 @@
 //! inputs and are never reduced by rayon, so no answer depends on the number of threads.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use rayon::prelude::*;
@@ -56,7 +57,7 @@ pub(crate) fn for_each<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync + 
 /// Lets another thread follow a long call, or cancel it.
 #[derive(Debug, Default)]
 pub struct Monitor {
-    cancelled: AtomicBool,
+    cancelled: Arc<AtomicBool>,
     done: AtomicU64,
     planned: AtomicU64,
 }
@@ -70,6 +71,11 @@ impl Monitor {
     /// The units of work done so far, and those planned.
     pub fn progress(&self) -> (u64, u64) {
         (self.done.load(Ordering::Relaxed), self.planned.load(Ordering::Relaxed))
+    }
+
+    /// A monitor for the parts of a call: it is cancelled with this one, and adds no progress to it.
+    pub(crate) fn silent(&self) -> Self {
+        Self { cancelled: self.cancelled.clone(), ..Self::default() }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -74,14 +74,20 @@ impl Model {
 
     /// A draw of every group's effects, given the parameters `at`.
     pub(crate) fn draw_effects(&self, at: &[f64], random: &mut Random) -> Vec<f64> {
-        let (strata, lambda) = (self.strata(), self.lambda(at));
-        let (mut normals, mut effects) = (vec![0.0; strata.size()], vec![0.0; strata.size()]);
+        let mut normals = vec![0.0; self.strata().size()];
         random.fill_normal(&mut normals);
+        self.effects_from(at, &normals)
+    }
+
+    /// Gives independent values of variance 1 the covariance of the effects at the parameters `at`.
+    pub(crate) fn effects_from(&self, at: &[f64], standard: &[f64]) -> Vec<f64> {
+        let (strata, lambda) = (self.strata(), self.lambda(at));
+        let mut effects = vec![0.0; strata.size()];
         for cluster in &self.clusters {
             for (row, &a) in cluster.effects.iter().enumerate() {
                 for &b in &cluster.effects[..=row] {
                     let (out, first) = (&mut effects[strata.range(a)], strata.range(b).start);
-                    combine(out, &[&normals[..]], first, &[lambda[(a, b)]]);
+                    combine(out, &[standard], first, &[lambda[(a, b)]]);
                 }
             }
         }
