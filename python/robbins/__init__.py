@@ -1,6 +1,6 @@
 """Hierarchical models by empirical Bayes and full Bayes, and a comparison of the two."""
 
-from robbins import datasets, priors, shrink
+from robbins import datasets, plot, priors, shrink
 from robbins._core import __version__
 from robbins.calibration import Calibration, SamplerCalibration, calibrate, calibrate_sampler
 from robbins.checks import Loo, compare_loo
@@ -53,6 +53,7 @@ __all__ = [
     "fit_eb",
     "fit_fb",
     "load",
+    "plot",
     "priors",
     "shrink",
 ]

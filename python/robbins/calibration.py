@@ -17,8 +17,8 @@ from robbins._arguments import (
 )
 from robbins._display import Text, announce, block, paragraphs, table
 from robbins._frames import label_index, label_levels
+from robbins._progress import progress_bar
 from robbins.eb import EbFit
-from robbins.fb import _progress_bar
 from robbins.model import Model
 
 if TYPE_CHECKING:
@@ -82,10 +82,13 @@ class Calibration:
             block("Mean width", self._by_method("width", "#.3g")),
             block("Bias and risk (mean squared error)", pd.DataFrame(errors)),
         ]
-        return Text("\n\n".join([title, *parts, *paragraphs("Note", self.notes)]))
+        return Text.of([title, *parts, *paragraphs("Note", self.notes)])
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,10 +119,13 @@ class SamplerCalibration:
         """The p-values from the lowest up, and the verdict."""
         title = f"Calibration of the sampler, seed {self.seed}"
         closing = paragraphs("Note", self.notes) + paragraphs("Verdict", [self.verdict])
-        return Text("\n\n".join([block(title, self.p_values.sort_values().to_frame()), *closing]))
+        return Text.of([block(title, self.p_values.sort_values().to_frame()), *closing])
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 @known_keywords
@@ -133,7 +139,7 @@ def calibrate(
     *,
     draws: int = 500,
     threads: int | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Calibration:
     """Scores plug-in EB, corrected EB and FB on data sets simulated from `eb`.
 
@@ -150,7 +156,7 @@ def calibrate(
     core, seed = instance("eb", eb, EbFit)._core, seed_or_fresh(seed)
     sizes = whole("replicates", replicates), whole("draws", draws), seed
     options = text("effects", effects), bool(fb), number("level", level)
-    with _progress_bar(progress, "replicates") as report:
+    with progress_bar(progress, "replicates") as report:
         result = _core.calibrate(core, sizes, options, thread_count(threads), report)
     (quantities, methods, values), (failures, notes) = result
     columns = _COLUMNS if fb else _COLUMNS[:-2]
@@ -174,7 +180,7 @@ def calibrate_sampler(
     *,
     draws: int = 500,
     threads: int | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> SamplerCalibration:
     """Checks that `fit_fb` samples the posterior of `model`, by simulation-based calibration.
 
@@ -190,7 +196,7 @@ def calibrate_sampler(
 
     core, seed = instance("model", model, Model)._core, seed_or_fresh(seed)
     sizes = whole("replicates", replicates), whole("draws", draws), seed
-    with _progress_bar(progress, "replicates") as report:
+    with progress_bar(progress, "replicates") as report:
         result = _core.calibrate_sampler(core, sizes, thread_count(threads), report)
     rows, verdict, (failed, notes) = result
     names, ranks, p_values = zip(*rows, strict=True)

@@ -9,6 +9,7 @@ mod error;
 mod fits;
 mod frame;
 mod model;
+mod questions;
 mod runtime;
 mod save;
 mod shrink;
@@ -21,6 +22,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<fits::EbFit>()?;
     module.add_class::<fits::FbFit>()?;
     module.add_class::<tables::Tables>()?;
+    module.add_class::<questions::Questions>()?;
     module.add_class::<checks::Checks>()?;
     module.add_class::<checks::Loo>()?;
     module.add_function(wrap_pyfunction!(calibrate::calibrate, module)?)?;

@@ -121,11 +121,13 @@ fn replicate(
     let parameters = &eb.approximation.parameters;
     let standard: Vec<f64> =
         (0..replica.strata().size()).map(|_| options.effects.draw(random)).collect();
-    let truth = Point { parameters, effects: &replica.effects_from(parameters, &standard) };
+    let effects = replica.strata().coloured(&replica.lambda(parameters), &standard);
+    let truth = Point { parameters, effects: &effects };
     let model = simulated(replica, truth, random)?;
 
     // With one seed, every replicate's bootstrap would share its Monte Carlo error.
-    let refit = fit_eb(&model, &EbOptions { seed: random.uniform().to_bits(), ..eb.options }, monitor)?;
+    let refit =
+        fit_eb(&model, &EbOptions { seed: random.uniform().to_bits(), ..eb.options }, monitor)?;
     let intervals = refit.both_intervals(options.level)?;
     let mut estimates: Vec<_> = intervals.iter().map(|one| targets.approximated(one)).collect();
     let fb = options.fb.then(|| options.replication.sample(&model, random, monitor)).transpose()?;

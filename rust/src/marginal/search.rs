@@ -17,6 +17,8 @@ pub(crate) struct Search<'a> {
     /// With its working model at `point`.
     pub marginal: Marginal<'a>,
     pub point: DVector<f64>,
+    /// The criterion there.
+    pub value: f64,
     /// The criterion at the maximum that each start led to.
     pub start_values: Vec<f64>,
     /// The other maxima, highest first, each with how far below the best it lies.
@@ -60,9 +62,11 @@ impl<'a> Search<'a> {
         let (point, Maximum { iterations, converged, .. }) =
             (snapped(&marginal, &modes[0]), &modes[0]);
         marginal.recentre(&marginal.criterion.parameters(&point), 1e-4)?;
+        let value = modes[0].quadratic.value + marginal.model.constant();
         Ok(Self {
             marginal,
             point,
+            value,
             iterations: self.iterations + iterations,
             converged: *converged,
             ..self
@@ -93,12 +97,38 @@ impl<'a> Search<'a> {
         modes.sort_by(|a, b| value(b).total_cmp(&value(a)));
         let best = &modes[0];
         let point = snapped(&marginal, best);
+        check_bounded(model, &marginal.criterion.parameters(&point))?;
         marginal.recentre(&marginal.criterion.parameters(&point), 1e-4)?;
         let others = modes[1..].iter().filter(|mode| mode.converged);
         let rivals = others.map(|mode| (value(best) - value(mode), mode.point.clone())).collect();
         let (iterations, converged) = (best.iterations, best.converged);
-        Ok(Self { marginal, point, start_values, rivals, iterations, converged })
+        Ok(Self {
+            marginal,
+            point,
+            value: value(best),
+            start_values,
+            rivals,
+            iterations,
+            converged,
+        })
     }
+}
+
+fn check_bounded(model: &Model, at: &[f64]) -> Result<()> {
+    for outcome in &model.outcomes {
+        let eta: Vec<f64> = model.predictors[outcome.predictors.clone()]
+            .iter()
+            .map(|p| at[p.reference()])
+            .collect();
+        if let Some(cause) = outcome.family.collapse(&eta) {
+            let family = outcome.family.name();
+            return Err(Error::Identifiability(format!(
+                "{:?} cannot be {family:?}: {cause}",
+                outcome.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The folded point of `maximum`, exactly on any boundary that it is indistinguishable from.

@@ -12,6 +12,7 @@ use crate::linalg::dense::{quadratic_form, select};
 use crate::marginal::{Covariance, Local, ScaleMap};
 use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite, variance_slope};
 use crate::math::normal;
+use crate::model::predictor::Design;
 use crate::model::{Kind, Model};
 use crate::{Error, Result};
 
@@ -335,6 +336,14 @@ impl Intervals<'_> {
         linear
     }
 
+    /// The predictor `index` for the one row of `design`, as a `member` of every grouping.
+    pub fn row(&self, index: usize, design: &Design, member: Member) -> Linearised {
+        let (mut rows, mut linear) = (Rows::default(), Linearised::new(self.model));
+        rows.fill(self, index, (design, 0..1), |_, _| member);
+        rows.row(0, &mut linear);
+        linear
+    }
+
     pub fn combination(&self, combination: &Combination) -> Bell {
         self.bell(&self.linearised(combination))
     }
@@ -346,12 +355,8 @@ impl Intervals<'_> {
             }
             (Quantity::Parameter(index), _) => self.bounded(index),
             (Quantity::Intercept(index), _) => {
-                let (mut rows, mut linear) = (Rows::default(), Linearised::new(self.model));
-                rows.fill(self, index, (&self.model.predictors[index].zero_row(), 0..1), |_, _| {
-                    Member::Zero
-                });
-                rows.row(0, &mut linear);
-                self.estimate(self.bell(&linear))
+                let design = self.model.predictors[index].zero_row();
+                self.estimate(self.bell(&self.row(index, &design, Member::Zero)))
             }
         }
     }
