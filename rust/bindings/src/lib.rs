@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+mod calibrate;
 mod checks;
 mod draws;
 mod error;
@@ -24,6 +25,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<questions::Questions>()?;
     module.add_class::<checks::Checks>()?;
     module.add_class::<checks::Loo>()?;
+    module.add_function(wrap_pyfunction!(calibrate::calibrate, module)?)?;
+    module.add_function(wrap_pyfunction!(calibrate::calibrate_sampler, module)?)?;
     module.add_function(wrap_pyfunction!(checks::compare_loo, module)?)?;
     module.add_function(wrap_pyfunction!(checks::mixing, module)?)?;
     module.add_function(wrap_pyfunction!(checks::simulate_prior, module)?)?;
