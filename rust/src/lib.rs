@@ -21,6 +21,7 @@
 //! # Ok::<(), robbins::Error>(())
 //! ```
 
+pub mod advice;
 pub mod checks;
 pub mod compare;
 pub mod diagnostics;
@@ -44,6 +45,7 @@ pub mod shrink;
 #[cfg(test)]
 mod specimens;
 
+pub use advice::{fit_auto, recommend};
 pub use compare::compare;
 pub use eb::{EbFit, EbOptions, fit_eb};
 pub use error::{Error, Result};

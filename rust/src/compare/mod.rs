@@ -20,7 +20,12 @@ use crate::{Error, Monitor, Result};
 // coefficient or in more than this share of all the quantities.
 const MEAN_LIMIT: f64 = 0.2;
 const WIDTH_LIMIT: f64 = 0.15;
-const SHARE_LIMIT: f64 = 0.05;
+pub(crate) const SHARE_LIMIT: f64 = 0.05;
+
+/// A gap in FB standard deviations and a ratio of widths, as a multiple of what is material.
+pub(crate) fn excess(shift: f64, width_ratio: f64) -> f64 {
+    (shift.abs() / MEAN_LIMIT).max((width_ratio - 1.0).abs() / WIDTH_LIMIT)
+}
 
 /// The two fits' estimates of one upper-level parameter.
 #[derive(Debug, Clone, PartialEq)]
@@ -198,9 +203,7 @@ fn verdict(
     let is_free = |gap: &(&str, f64, f64)| gap.2.is_finite();
     let coefficients = all[..references.len() + globals].iter().filter(|gap| is_free(gap)).count();
     all.retain(is_free);
-    let excess = |&(_, shift, width): &(&str, f64, f64)| {
-        (shift.abs() / MEAN_LIMIT).max((width - 1.0).abs() / WIDTH_LIMIT)
-    };
+    let excess = |&(_, shift, width): &(&str, f64, f64)| excess(shift, width);
     let differing = all.iter().filter(|gap| excess(gap) > 1.0).count();
     let is_widespread = differing as f64 > SHARE_LIMIT * all.len() as f64;
     let judged = if is_widespread { &all[..] } else { &all[..coefficients] };

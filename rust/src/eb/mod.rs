@@ -68,7 +68,7 @@ pub struct EbFit {
     pub diagnostics: EbDiagnostics,
     pub notes: Vec<Note>,
     pub(crate) approximation: Approximation,
-    statistics: Statistics,
+    pub(crate) statistics: Statistics,
 }
 
 /// A correction's constants for one slot: a p x p matrix, row after row. The entries of an outcome

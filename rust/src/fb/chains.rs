@@ -65,25 +65,31 @@ pub(crate) struct Run {
 }
 
 impl Schedule {
-    pub fn validate(&self, model: &Model) -> Result<()> {
-        let width = 2 * model.parameters.len() + model.strata().size();
-        let values = (self.chains as u128 * self.draws as u128).saturating_mul(width as u128);
+    /// The checks that hold for any model.
+    pub fn validate_settings(&self) -> Result<()> {
         let fault = match self {
-            Self { chains: 0, .. } => "chains must be at least 1".into(),
-            Self { draws: 0..4, .. } => "draws must be at least 4".into(),
-            Self { warmup: 0..30 | 100_001.., .. } => "warmup must be from 30 to 100,000".into(),
+            Self { chains: 0, .. } => "chains must be at least 1",
+            Self { draws: 0..4, .. } => "draws must be at least 4",
+            Self { warmup: 0..30 | 100_001.., .. } => "warmup must be from 30 to 100,000",
             _ if !(self.target_acceptance > 0.0 && self.target_acceptance < 1.0) => {
-                "target_acceptance must lie between 0 and 1".into()
-            }
-            _ if values > MOST_VALUES => {
-                format!(
-                    "the draws would take {} GiB, over the limit of 16: ask for fewer",
-                    values >> 27
-                )
+                "target_acceptance must lie between 0 and 1"
             }
             _ => return Ok(()),
         };
-        Err(Error::Input(fault))
+        Err(Error::Input(fault.into()))
+    }
+
+    pub fn validate(&self, model: &Model) -> Result<()> {
+        self.validate_settings()?;
+        let width = 2 * model.parameters.len() + model.strata().size();
+        let values = (self.chains as u128 * self.draws as u128).saturating_mul(width as u128);
+        if values > MOST_VALUES {
+            return Err(Error::Input(format!(
+                "the draws would take {} GiB, over the limit of 16: ask for fewer",
+                values >> 27
+            )));
+        }
+        Ok(())
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) struct Collapsed<'a> {
 
 /// Whether integrating out the lower level at every gradient beats a pass over the rows. The costs
 /// are rough nanoseconds, and collapsing may cost twice as much because it mixes better.
-pub(super) fn is_worthwhile(marginal: &Marginal) -> bool {
+pub(crate) fn is_worthwhile(marginal: &Marginal) -> bool {
     let (model, [_, solution]) = (marginal.model, marginal.model.strata().pattern.costs());
     let [rows, groups, width, effects] =
         [model.rows(), model.strata().size(), marginal.working.width(), model.effects.len()]

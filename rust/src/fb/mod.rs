@@ -2,13 +2,13 @@
 
 mod chains;
 mod checks;
-mod collapsed;
+pub(crate) mod collapsed;
 mod coordinates;
 mod fixed;
 mod groups;
 mod joint;
 mod pilot;
-mod surrogate;
+pub(crate) mod surrogate;
 #[cfg(test)]
 mod tests;
 mod walker;

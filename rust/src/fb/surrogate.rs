@@ -25,6 +25,14 @@ const LEAST_ROWS: usize = 16;
 /// The step in the anchors of the difference that gives k and E.
 const STEP: f64 = 1e-5;
 
+/// Whether `model` has a surrogate, and groups that are large enough for it to pay.
+pub(crate) fn is_worthwhile(model: &Model) -> bool {
+    let is_plain = model.predictors.len() == 1
+        && !model.has_curves()
+        && model.effects.len() == usize::from(model.predictors[0].anchored.is_some());
+    is_plain && model.rows() >= LEAST_ROWS * model.strata().size().max(1)
+}
+
 /// The working model of one anchor in each group; without groups, of the reference as one anchor.
 #[derive(Clone)]
 struct ByGroup {
@@ -93,10 +101,7 @@ impl ByGroup {
 impl Surrogate {
     /// The surrogate about `point`, if the model's shape suits one.
     pub fn new(model: &Model, point: Point) -> Option<Self> {
-        let is_plain = model.predictors.len() == 1
-            && !model.has_curves()
-            && model.effects.len() == usize::from(model.predictors[0].anchored.is_some());
-        if !is_plain || model.rows() < LEAST_ROWS * point.effects.len().max(1) {
+        if !is_worthwhile(model) {
             return None;
         }
         let (mut sweeper, mut parameters) = (Sweeper::new(model, false), point.parameters.to_vec());

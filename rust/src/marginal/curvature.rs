@@ -63,7 +63,7 @@ fn symmetric(matrix: DMatrix<f64>) -> DMatrix<f64> {
 
 impl Marginal<'_> {
     /// The coordinates that P does not depend on, and the others.
-    fn partition(&self) -> (Vec<usize>, Vec<usize>) {
+    pub(crate) fn partition(&self) -> (Vec<usize>, Vec<usize>) {
         let model = self.model;
         (0..model.parameters.len()).partition(|&index| {
             let (kind, owner) = (model.parameters[index].kind, model.parameters[index].predictor);

@@ -184,7 +184,7 @@ impl<'a> Marginal<'a> {
     }
 
     /// Moves the working model to `at`, unless it is `near` enough already.
-    fn recentre(&mut self, at: &[f64], near: f64) -> Result<()> {
+    pub fn recentre(&mut self, at: &[f64], near: f64) -> Result<()> {
         let gap = |(now, then): (&f64, &f64)| (now - then).abs();
         if self.rows.is_none()
             || at.iter().zip(&self.working.origin).map(gap).all(|gap| gap <= near)
