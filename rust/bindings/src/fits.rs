@@ -22,8 +22,8 @@ type Correction = (Vec<String>, Vec<f64>, Vec<Vec<f64>>);
 
 #[pyclass(frozen, module = "robbins._core")]
 pub struct EbFit {
-    fit: Arc<robbins::EbFit>,
-    threads: Option<usize>,
+    pub fit: Arc<robbins::EbFit>,
+    pub threads: Option<usize>,
 }
 
 #[pymethods]
@@ -32,15 +32,19 @@ impl EbFit {
     fn new(
         py: Python<'_>,
         model: &Model,
-        options: (String, String, f64),
+        options: (String, String, f64, Option<usize>, usize, u64),
         threads: Option<usize>,
     ) -> PyResult<Self> {
-        let (method, correction, condition_limit) = options;
-        let fit = Job::sized(threads, model.0.size()).run(py, |monitor| {
+        let (method, correction, condition_limit, quadrature, replicates, seed) = options;
+        let size = if correction == "bootstrap" { SAMPLING } else { model.0.size() };
+        let fit = Job::sized(threads, size).run(py, |monitor| {
             let options = EbOptions {
                 method: method.parse()?,
                 correction: correction.parse()?,
                 condition_limit,
+                quadrature,
+                replicates,
+                seed,
             };
             robbins::fit_eb(&model.0, &options, monitor)
         })?;
@@ -49,6 +53,12 @@ impl EbFit {
 
     fn tables(&self) -> Tables {
         Tables { source: Source::Eb(self.fit.clone()), threads: self.threads }
+    }
+
+    /// The method and the correction.
+    fn settings(&self) -> (String, String) {
+        let EbOptions { method, correction, .. } = self.fit.options;
+        (format!("{method:?}").to_lowercase(), format!("{correction:?}").to_lowercase())
     }
 
     fn log_marginal(&self) -> f64 {
@@ -63,7 +73,7 @@ impl EbFit {
         self.fit.bic().map_err(raise)
     }
 
-    fn diagnostics(&self) -> (bool, usize, f64, f64, Vec<f64>, f64, bool, bool) {
+    fn diagnostics(&self) -> (bool, usize, f64, f64, Vec<f64>, f64, bool, bool, usize, f64) {
         let record = &self.fit.diagnostics;
         (
             record.converged,
@@ -74,6 +84,8 @@ impl EbFit {
             record.dispersion,
             record.multimodal,
             record.boundary,
+            record.quadrature,
+            record.laplace_error,
         )
     }
 
@@ -108,8 +120,8 @@ impl EbFit {
 
 #[pyclass(frozen, module = "robbins._core")]
 pub struct FbFit {
-    fit: Arc<robbins::FbFit>,
-    threads: Option<usize>,
+    pub fit: Arc<robbins::FbFit>,
+    pub threads: Option<usize>,
 }
 
 #[pymethods]
@@ -142,6 +154,10 @@ impl FbFit {
 
     fn tables(&self) -> Tables {
         Tables { source: Source::Fb(self.fit.clone()), threads: self.threads }
+    }
+
+    fn seed(&self) -> u64 {
+        self.fit.draws.seed()
     }
 
     fn draws<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {

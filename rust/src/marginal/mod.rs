@@ -10,9 +10,12 @@
 //! integrates out too. P is the working model's: it follows the scales and the other slots, but
 //! holds the weights fixed in the locations, so those globals end at the maximum of l and their prior.
 
+mod climber;
 mod criterion;
 mod curvature;
 mod laplace;
+mod quadrature;
+mod refit;
 mod search;
 mod slice;
 mod start;
@@ -26,6 +29,7 @@ pub(crate) use criterion::{Criterion, Goal, ScaleMap};
 pub(crate) use curvature::{Covariance, Local};
 use laplace::Laplace;
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
+pub(crate) use refit::plain_values;
 pub(crate) use search::Search;
 
 use crate::family::Role;
@@ -249,6 +253,25 @@ impl<'a> Marginal<'a> {
 }
 
 impl Statistics {
+    /// Those of a search by `method` that ended with these `maps` and this `working` model.
+    /// `exact_constant` is what [`exact_constant`](Self::exact_constant) gave.
+    pub fn restored(
+        model: &Model,
+        (method, maps): (Method, Vec<(ScaleMap, f64)>),
+        (working, exact_constant): (Arc<Working>, Option<f64>),
+    ) -> Result<Self> {
+        let goal = Goal::Estimate(method);
+        let criterion = Criterion::new(model, goal, goal.prior(model)?, Vec::new());
+        let exact = exact_constant
+            .map(|constant| Exact { pooled: working.matrix.pooled().map(Arc::new), constant });
+        Ok(Self { criterion: Arc::new(Criterion { maps, ..criterion }), working, exact })
+    }
+
+    /// Where the working model is the likelihood, what the rows' precisions add to it.
+    pub fn exact_constant(&self) -> Option<f64> {
+        self.exact.as_ref().map(|exact| exact.constant)
+    }
+
     pub fn is_exact(&self) -> bool {
         self.exact.is_some()
     }
