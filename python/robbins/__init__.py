@@ -2,6 +2,7 @@
 
 from robbins import datasets, priors, shrink
 from robbins._core import __version__
+from robbins.advice import Evidence, Recommendation, fit_auto, recommend
 from robbins.checks import Loo, compare_loo
 from robbins.comparison import Comparison, Risk, compare
 from robbins.eb import Correction, EbDiagnostics, EbFit, fit_eb
@@ -29,6 +30,7 @@ __all__ = [
     "DataWarning",
     "EbDiagnostics",
     "EbFit",
+    "Evidence",
     "FbDiagnostics",
     "FbFit",
     "Fit",
@@ -38,6 +40,7 @@ __all__ = [
     "MissingExtraError",
     "Model",
     "NumericalError",
+    "Recommendation",
     "Risk",
     "RobbinsError",
     "RobbinsWarning",
@@ -45,9 +48,11 @@ __all__ = [
     "compare",
     "compare_loo",
     "datasets",
+    "fit_auto",
     "fit_eb",
     "fit_fb",
     "load",
     "priors",
+    "recommend",
     "shrink",
 ]

@@ -15,7 +15,7 @@ use crate::runtime::Job;
 use crate::tables::{Matrix, Source, Tables, matrix};
 
 /// Sampling is always worth the threads, and long enough to be interrupted.
-const SAMPLING: usize = usize::MAX;
+pub const SAMPLING: usize = usize::MAX;
 
 /// The names, the inflation of each, and each slot's constants.
 type Correction = (Vec<String>, Vec<f64>, Vec<Vec<f64>>);

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+mod advice;
 mod checks;
 mod draws;
 mod error;
@@ -22,6 +23,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<tables::Tables>()?;
     module.add_class::<checks::Checks>()?;
     module.add_class::<checks::Loo>()?;
+    module.add_function(wrap_pyfunction!(advice::fit_auto, module)?)?;
+    module.add_function(wrap_pyfunction!(advice::recommend, module)?)?;
     module.add_function(wrap_pyfunction!(checks::compare_loo, module)?)?;
     module.add_function(wrap_pyfunction!(checks::mixing, module)?)?;
     module.add_function(wrap_pyfunction!(checks::simulate_prior, module)?)?;

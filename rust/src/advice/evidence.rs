@@ -112,7 +112,7 @@ impl Evidence {
             prior_shift,
             prior_share,
             shape: shapes.max_by(|a, b| a.excess().total_cmp(&b.excess())),
-            laplace_error: 0.0, // LAPLACE
+            laplace_error: eb.diagnostics.laplace_error,
             forecast: forecast(eb, monitor)?,
             fb_seconds: fb_seconds(eb, &FbOptions::default(), monitor),
         })

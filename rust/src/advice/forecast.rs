@@ -12,6 +12,8 @@ use crate::{Error, Monitor, Result};
 const LEVEL: f64 = 0.95;
 /// Of more effects than this, an evenly spaced sample is forecast.
 const MOST_EFFECTS: usize = 1000;
+/// Where the fit needed quadrature, this many nodes are accurate enough for a forecast.
+const MOST_NODES: usize = 5;
 /// The forecast is trusted only from this many effective points, if it has more than one.
 const LEAST_POINTS: f64 = 10.0;
 
@@ -130,7 +132,8 @@ fn attempt<'a>(
 /// Forecasts the gap between `eb` and the full Bayes fit, with no random numbers. `None` where the
 /// posterior is too far from normal to tell.
 pub fn forecast(eb: &EbFit, monitor: &Monitor) -> Result<Option<Forecast>> {
-    let search = Search::run(&eb.model, (Goal::Posterior, &[]), monitor);
+    let search = Search::run(&eb.model, (Goal::Posterior, &[]), monitor)
+        .and_then(|search| search.refined(eb.diagnostics.quadrature.min(MOST_NODES)));
     match search.and_then(|mut search| attempt(eb, &mut search, monitor)) {
         Err(Error::Numerical(_)) => Ok(None),
         result => result,

@@ -103,7 +103,7 @@ impl Nested<'_, '_> {
                 (Point { parameters: at, effects: &effects }, vec![0.0; effects.len()]);
             sweeper.effect_derivatives(point);
             let covariance = strata.transformed(&inverse.values, &lambda.transpose());
-            sweeper.adjoint(point, &covariance, None, &mut t);
+            sweeper.adjoint((point, false), &covariance, None, &mut t);
             strata.add_coloured(&lambda, &strata.step((&factor, &lambda), &[], &t), &mut effects);
         }
         (self.local.lambda, self.local.factor, self.local.inverse) = (lambda, factor, inverse);

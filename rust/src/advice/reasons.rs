@@ -2,7 +2,7 @@
 
 use super::{Evidence, Forecast, Gap};
 use crate::NoteKind;
-use crate::eb::EbFit;
+use crate::eb::{EbFit, LAPLACE_LIMIT};
 
 const MANY_ROWS: f64 = 1000.0;
 const MANY_GROUPS: usize = 30;
@@ -11,20 +11,18 @@ const VAGUE: f64 = 0.3;
 /// A prior is informative if it moves theta_ref by this many standard errors, or gives this share of
 /// its precision.
 const INFORMATIVE: [f64; 2] = [0.2, 0.1];
-/// The bias in the scales, in standard errors, from which Laplace's approximation matters.
-const BIASED: f64 = 0.5;
 /// A forecast gap is small below this share of a material one. The rest allows for its own error.
 const SMALL_GAP: f64 = 0.9;
 
 /// Why the fit cannot be trusted, whatever its gap to FB seems to be.
 pub(super) fn faults(eb: &EbFit) -> Vec<String> {
     let has_failed = eb.notes.iter().any(|note| note.kind == NoteKind::Convergence);
-    let error = 0.0; // LAPLACE
+    let error = eb.diagnostics.laplace_error;
     let search = match eb.diagnostics.multimodal {
         true => Some("the marginal likelihood has several modes, and EB describes only one"),
         false => has_failed.then_some("EB failed its own checks on convergence"),
     };
-    let laplace = (error > BIASED).then(|| {
+    let laplace = (error > LAPLACE_LIMIT).then(|| {
         format!(
             "the groups are too small for Laplace's approximation, which may bias the scales by \
              {error:.1} standard errors"
