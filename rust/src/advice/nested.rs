@@ -11,7 +11,7 @@ use nalgebra::{DMatrix, DVector};
 use super::points::heavy_tailed;
 use crate::fb::root;
 use crate::linalg::dense::{Equilibrated, quadratic_form, select};
-use crate::marginal::{Covariance, Local, Marginal, Search};
+use crate::marginal::{Covariance, Local, Marginal, ScaleMap, Search};
 use crate::math::bell::Bell;
 use crate::math::vector::{combine, dot};
 use crate::model::Model;
@@ -190,6 +190,14 @@ impl Nested<'_, '_> {
     }
 }
 
+/// Stretches a negative `offset` in a scale's logarithm, by up to 3 times, and returns the log Jacobian.
+/// The likelihood levels off as a scale nears 0, which the curvature at the mode does not show.
+fn stretch(offset: &mut f64) -> f64 {
+    let below = (-*offset).max(0.0);
+    *offset -= 2.0 * below * below / (1.0 + below);
+    (3.0 - 2.0 / (1.0 + below).powi(2)).ln()
+}
+
 /// Offsets from the mode, each with its log density: the `outer` parameters spread by their share of
 /// the covariance `total`, and the others on their ridge.
 fn offsets(total: &DMatrix<f64>, outer: &[usize]) -> Result<Vec<(DVector<f64>, f64)>> {
@@ -221,7 +229,10 @@ pub(super) fn mixture<'a>(
     let mut nested = Nested { marginal, local, sweeper, inner, quantities, monitor };
     let Some((top, corrections)) = nested.calibrate(mode)? else { return Ok(Vec::new()) };
     let mut components = Vec::new();
-    for (offset, log_density) in offsets(&covariance.total(), &outer)? {
+    for (mut offset, mut log_density) in offsets(&covariance.total(), &outer)? {
+        for index in model.scales().filter(|&k| nested.marginal.criterion.maps[k].0 == ScaleMap::Log) {
+            log_density -= stretch(&mut offset[index]);
+        }
         let summit = nested.climb(&*mode + offset)?.filter(|own| own.height > top - HOPELESS);
         let Some(summit) = summit else { continue };
         let Some(mut bells) = nested.bells(&summit) else { continue };
