@@ -2,8 +2,11 @@
 
 pub(crate) mod approximation;
 mod bounded;
+mod contrasts;
 pub(crate) mod draws;
 mod groups;
+mod heterogeneity;
+mod league;
 mod predict;
 mod predict_normal;
 mod predict_sampled;
@@ -11,14 +14,19 @@ pub(crate) mod quantity;
 pub(crate) mod request;
 mod rows;
 mod smooths;
+mod variances;
 
 use approximation::Approximation;
 pub use approximation::Correction;
+pub use contrasts::{Cuts, Tails};
 pub use draws::Draws;
 pub use groups::{GroupEstimate, GroupTable};
+pub use heterogeneity::Heterogeneity;
+pub use league::{League, Rank};
 use quantity::{Combination, Quantity};
 pub use request::{GroupEffects, PredictOptions, PredictionKind};
 pub use smooths::SmoothEstimate;
+pub use variances::VarianceFraction;
 
 use crate::error::check_level;
 use crate::marginal::Covariance;
