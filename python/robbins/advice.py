@@ -9,8 +9,9 @@ from robbins import _core
 from robbins._arguments import instance, known_keywords, number, seed_or_fresh, thread_count, whole
 from robbins._display import Text, paragraphs, table
 from robbins._frames import label_index
+from robbins._progress import progress_bar
 from robbins.eb import EbFit
-from robbins.fb import FbFit, _progress_bar
+from robbins.fb import FbFit
 from robbins.model import Model
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ def fit_auto(
     draws: int = 1000,
     seed: int | None = None,
     threads: int | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> EbFit | FbFit:
     """Fits `model` by EB, and goes on to FB unless the gap between them is shown to be small.
 
@@ -116,7 +117,7 @@ def fit_auto(
     seed = seed_or_fresh(seed)
     options = whole("chains", chains), whole("draws", draws), seed
     packed = instance("model", model, Model)._core
-    with _progress_bar(progress) as report:
+    with progress_bar(progress) as report:
         core = _core.fit_auto(packed, options, thread_count(threads), report)
     if isinstance(core, _core.EbFit):
         return EbFit(model, core, *core.settings())

@@ -14,8 +14,13 @@ use crate::runtime::Job;
 use crate::tables::{Matrix, matrix};
 
 /// The method, the reasons, the remarks, the figures by name, and the forecast's names and gaps.
-type Recommendation<'py> =
-    (&'static str, Vec<String>, Vec<String>, Bound<'py, PyDict>, Option<(Vec<String>, Matrix<'py>)>);
+type Recommendation<'py> = (
+    &'static str,
+    Vec<String>,
+    Vec<String>,
+    Bound<'py, PyDict>,
+    Option<(Vec<String>, Matrix<'py>)>,
+);
 
 fn figures<'py>(py: Python<'py>, evidence: &Evidence) -> PyResult<Bound<'py, PyDict>> {
     let (all, shape, forecast) =
@@ -49,7 +54,8 @@ pub fn recommend<'py>(
         .run(py, |monitor| robbins::recommend(&eb.fit, &needs, monitor))?;
     let figures = figures(py, &advice.evidence)?;
     let gaps = advice.evidence.forecast.map(|forecast| {
-        let values = matrix(py, forecast.gaps.iter().map(|gap| [gap.standardised, gap.width_ratio]));
+        let values =
+            matrix(py, forecast.gaps.iter().map(|gap| [gap.standardised, gap.width_ratio]));
         (forecast.gaps.into_iter().map(|gap| gap.name).collect(), values)
     });
     let method = if advice.method == Choice::Eb { "eb" } else { "fb" };

@@ -7,10 +7,10 @@ use crate::model::Model;
 use crate::parallel::{self, Monitor};
 
 /// The gradients in an iteration of a chain.
-const STEPS: f64 = 4.0;
+const STEPS: f64 = 2.2;
 /// Rough nanoseconds for a gradient's own upkeep, and to store and diagnose one value of a draw.
-const UPKEEP: f64 = 500.0;
-const STORAGE: f64 = 60.0;
+const UPKEEP: f64 = 300.0;
+const STORAGE: f64 = 40.0;
 
 /// Rough nanoseconds for the likelihood and its gradient on the rows.
 fn pass(model: &Model) -> f64 {
@@ -18,7 +18,8 @@ fn pass(model: &Model) -> f64 {
         .map(|outcome| match outcome.family.name() {
             "tweedie" => 100.0,
             _ if outcome.family.is_gaussian() => 1.0,
-            _ => 4.0 * outcome.predictors.len() as f64,
+            "beta" | "beta_binomial" => 15.0,
+            _ => 2.5 * outcome.predictors.len() as f64,
         })
         .sum();
     let columns = model.effects.len() as f64 + 0.2 * model.scales().start as f64;
@@ -31,9 +32,9 @@ pub(super) fn fb_seconds(eb: &EbFit, options: &FbOptions, monitor: &Monitor) -> 
     let marginal = Marginal::on_statistics(model, eb.statistics.clone(), monitor);
     let (values, [_, solution]) =
         ((strata.size() + model.parameters.len()) as f64, strata.pattern.costs());
-    let whitening = UPKEEP + 2.0 * solution + 10.0 * values;
+    let whitening = UPKEEP + solution + 10.0 * values;
     let iteration = if eb.statistics.is_exact() && collapsed::is_worthwhile(&marginal) {
-        STEPS * (UPKEEP + marginal.cost()) + whitening
+        STEPS * (6.0 * UPKEEP + 0.4 * marginal.cost()) + whitening
     } else if surrogate::is_worthwhile(model) {
         STEPS * whitening + pass(model)
     } else {

@@ -91,7 +91,8 @@ impl Evidence {
             let Belief::Direct(prior) = model.prior.beliefs[index] else { continue };
             let (at, variance) = (fit.parameters[index], total[(index, index)]);
             let odds = prior.precision(at) * variance;
-            prior_shift = (prior.kernel(at).1.abs() * variance.sqrt() / (1.0 + odds)).max(prior_shift);
+            prior_shift =
+                (prior.kernel(at).1.abs() * variance.sqrt() / (1.0 + odds)).max(prior_shift);
             prior_share = (odds / (1.0 + odds)).max(prior_share);
         }
         let error = |index: usize| {

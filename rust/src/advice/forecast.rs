@@ -2,7 +2,7 @@
 
 use super::nested::{Component, mixture};
 use crate::compare::{SHARE_LIMIT, excess};
-use crate::eb::{EbFit, lower_level};
+use crate::eb::{EbDiagnostics, EbFit, lower_level};
 use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Search};
 use crate::math::bell::Bell;
 use crate::model::Model;
@@ -12,8 +12,10 @@ use crate::{Error, Monitor, Result};
 const LEVEL: f64 = 0.95;
 /// Of more effects than this, an evenly spaced sample is forecast.
 const MOST_EFFECTS: usize = 1000;
-/// Where the fit needed quadrature, this many nodes are accurate enough for a forecast.
-const MOST_NODES: usize = 5;
+/// A bias in the scales too small to matter to the fit still shows in the gap. So from this Laplace's
+/// error on, a single effect is integrated by quadrature, with this many nodes.
+const SLIGHT_ERROR: f64 = 0.1;
+const NODES: usize = 5;
 /// The forecast is trusted only from this many effective points, if it has more than one.
 const LEAST_POINTS: f64 = 10.0;
 
@@ -67,7 +69,8 @@ fn quantile(parts: &[(f64, Bell)], probability: f64, (mut x, sd): (f64, f64)) ->
         let (mut below, mut density) = (1.0, 0.0);
         for (weight, bell) in parts {
             below -= weight * bell.above(x);
-            density += weight * (-0.5 * ((x - bell.centre) / bell.scale).powi(2)).exp() / bell.scale;
+            density +=
+                weight * (-0.5 * ((x - bell.centre) / bell.scale).powi(2)).exp() / bell.scale;
         }
         let step = (probability - below) * std::f64::consts::TAU.sqrt() / density;
         x += step.min(longest).max(-longest);
@@ -132,8 +135,10 @@ fn attempt<'a>(
 /// Forecasts the gap between `eb` and the full Bayes fit, with no random numbers. `None` where the
 /// posterior is too far from normal to tell.
 pub fn forecast(eb: &EbFit, monitor: &Monitor) -> Result<Option<Forecast>> {
+    let EbDiagnostics { quadrature, laplace_error, .. } = eb.diagnostics;
+    let is_rough = quadrature > 1 || laplace_error > SLIGHT_ERROR && eb.model.admits_quadrature();
     let search = Search::run(&eb.model, (Goal::Posterior, &[]), monitor)
-        .and_then(|search| search.refined(eb.diagnostics.quadrature.min(MOST_NODES)));
+        .and_then(|search| search.refined(if is_rough { NODES } else { 1 }));
     match search.and_then(|mut search| attempt(eb, &mut search, monitor)) {
         Err(Error::Numerical(_)) => Ok(None),
         result => result,

@@ -19,9 +19,10 @@ use crate::model::sweep::{Point, Sweeper};
 use crate::posterior::quantity::Combination;
 use crate::{Monitor, Result};
 
-/// The points for each outer parameter, and the most in all.
-const POINTS: [usize; 2] = [32, 256];
-/// Outer parameters whose SDs are all below this hardly move the rest, and share one's points.
+/// The points to begin with, and for each vague outer parameter; and the most in all.
+const POINTS: usize = 32;
+const MOST_POINTS: usize = 256;
+/// An outer parameter whose SD is below this hardly moves the rest.
 const SHARP: f64 = 0.1;
 /// The inner mode is near enough once Newton's step would gain less than this.
 const SMALL_GAIN: f64 = 0.3;
@@ -45,6 +46,9 @@ struct Summit {
     axes: DMatrix<f64>,
     step: DVector<f64>,
 }
+
+/// A shift of the working model's mean, and a factor on its SD.
+type Adjustment = (f64, f64);
 
 struct Nested<'a, 'b> {
     marginal: &'b mut Marginal<'a>,
@@ -145,7 +149,11 @@ impl Nested<'_, '_> {
     /// How far each quantity's mean moves because the inner parameters are skewed, from second
     /// differences about `mode` along the axes of their `covariance`. `None` if that leaves the
     /// density's support.
-    fn skews(&mut self, mode: &DVector<f64>, covariance: &DMatrix<f64>) -> Result<Option<Vec<f64>>> {
+    fn skews(
+        &mut self,
+        mode: &DVector<f64>,
+        covariance: &DMatrix<f64>,
+    ) -> Result<Option<Vec<f64>>> {
         let (mut pull, mut skews) = (mode * 0.0, vec![0.0; self.quantities.len()]);
         if self.sweeper.is_none() {
             return Ok(Some(skews));
@@ -171,10 +179,10 @@ impl Nested<'_, '_> {
         Ok(Some(skews))
     }
 
-    /// The outer parameters' height at `mode`, and for each quantity a shift and a factor on the SD
-    /// that make the working model's figures right there.
-    fn calibrate(&mut self, mode: &DVector<f64>) -> Result<Option<(f64, Vec<(f64, f64)>)>> {
-        let mut scaled = Equilibrated::new(&select(&self.local.curvature, &self.inner, &self.inner));
+    /// The outer parameters' height at `mode`, and what makes each quantity's figures right there.
+    fn calibrate(&mut self, mode: &DVector<f64>) -> Result<Option<(f64, Vec<Adjustment>)>> {
+        let mut scaled =
+            Equilibrated::new(&select(&self.local.curvature, &self.inner, &self.inner));
         scaled.make_positive()?;
         let covariance = scaled.inverse("the coefficients' curvature")?;
         let Some(skews) = self.skews(mode, &covariance)? else { return Ok(None) };
@@ -210,7 +218,7 @@ fn offsets(total: &DMatrix<f64>, outer: &[usize]) -> Result<Vec<(DVector<f64>, f
     let mut axes = total.select_rows(&outer);
     root(&select(total, &outer, &outer))?.solve_lower_triangular_mut(&mut axes);
     let vague = outer.iter().filter(|&&k| total[(k, k)] > SHARP * SHARP).count();
-    let count = (POINTS[0] * vague.max(outer.len().div_ceil(4))).min(POINTS[1]);
+    let count = (POINTS * (1 + vague + outer.len() / 4)).min(MOST_POINTS);
     let points = heavy_tailed(outer.len(), count).into_iter();
     Ok(points.map(|(point, log_density)| (axes.tr_mul(&point), log_density)).collect())
 }
@@ -227,16 +235,18 @@ pub(super) fn mixture<'a>(
     let (model, (inner, outer)): (&Model, _) = (marginal.model, marginal.partition());
     let sweeper = (!marginal.statistics().is_exact()).then(|| Sweeper::new(model, true));
     let mut nested = Nested { marginal, local, sweeper, inner, quantities, monitor };
-    let Some((top, corrections)) = nested.calibrate(mode)? else { return Ok(Vec::new()) };
+    let Some((top, adjustments)) = nested.calibrate(mode)? else { return Ok(Vec::new()) };
     let mut components = Vec::new();
     for (mut offset, mut log_density) in offsets(&covariance.total(), &outer)? {
-        for index in model.scales().filter(|&k| nested.marginal.criterion.maps[k].0 == ScaleMap::Log) {
+        for index in
+            model.scales().filter(|&k| nested.marginal.criterion.maps[k].0 == ScaleMap::Log)
+        {
             log_density -= stretch(&mut offset[index]);
         }
         let summit = nested.climb(&*mode + offset)?.filter(|own| own.height > top - HOPELESS);
         let Some(summit) = summit else { continue };
         let Some(mut bells) = nested.bells(&summit) else { continue };
-        for (bell, (shift, factor)) in bells.iter_mut().zip(&corrections) {
+        for (bell, (shift, factor)) in bells.iter_mut().zip(&adjustments) {
             *bell = Bell::normal(bell.centre + shift, bell.scale * factor);
         }
         components.push(Component { weight: (summit.height - top - log_density).exp(), bells });

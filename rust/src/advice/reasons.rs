@@ -12,7 +12,7 @@ const VAGUE: f64 = 0.3;
 /// its precision.
 const INFORMATIVE: [f64; 2] = [0.2, 0.1];
 /// A forecast gap is small below this share of a material one. The rest allows for its own error.
-const SMALL_GAP: f64 = 0.9;
+const SMALL_GAP: f64 = 0.85;
 
 /// Why the fit cannot be trusted, whatever its gap to FB seems to be.
 pub(super) fn faults(eb: &EbFit) -> Vec<String> {
