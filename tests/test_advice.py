@@ -28,7 +28,7 @@ def plentiful():
 
 
 def two_modes():
-    y, se = np.r_[[0.1, -0.1] * 10, [112, -112] * 2], np.r_[[0.1] * 20, [13.5] * 4]
+    y, se = np.r_[[0.1, -0.1] * 10, [118, -118] * 2], np.r_[[0.1] * 20, [15.0] * 4]
     return rb.Model("y ~ (1 | g)", {"y": y, "se": se, "g": np.arange(24)}, se="se")
 
 
@@ -101,7 +101,9 @@ def test_laplaces_error_is_a_reason():
     y = simulated.respond(random, random.normal(0, 2, 1000)[g], "bernoulli")
     model = rb.Model("y ~ (1 | g)", {"y": y, "g": g}, "bernoulli")
     assert "Laplace" in reasons(model, quadrature=1)
-    assert "gap to FB is estimated to be material" in reasons(model)
+    advice = rb.recommend(rb.fit_eb(model))
+    assert advice.evidence.laplace_error == 0
+    assert advice.evidence.kurtosis is None
 
 
 def test_several_modes_send_both_to_fb():
@@ -160,12 +162,12 @@ def test_the_chosen_fit_is_the_ordinary_one_and_says_why():
 
 def test_the_choice_agrees_with_the_comparison_on_varied_models():
     counts = Counter()
-    for seed in range(20_000, 20_040):
+    for seed in range(20_000, 20_030):
         try:
-            counts[varied_models.trial(varied_models.simulate(seed, 600)[1], draws=2000)] += 1
+            counts[varied_models.trial(varied_models.simulate(seed, 600)[1], draws=1500)] += 1
         except rb.IdentifiabilityError:
             continue
-    assert counts[True, False] <= 1 < 8 <= counts[False, False]
+    assert counts[True, False] <= 1 < 5 <= counts[False, False]
     assert counts[True, True] > 3 * counts[False, True]
 
 

@@ -30,6 +30,7 @@ class Evidence:
         prior_shift: How far the prior on theta_ref would move it, in standard errors.
         prior_share: The share of its precision that would come from that prior.
         skewness, kurtosis: Of the standardised effects that look least normal; 0 if normal.
+            None unless the groups are measured well enough to tell.
         laplace_error: As in `EbDiagnostics`.
         gap: The forecast gap to FB, as a multiple of what `compare` calls material. None if the
             posterior is too far from normal to tell.
@@ -60,8 +61,8 @@ class Recommendation:
         method: "eb" or "fb".
         reasons: Why.
         remarks: What speaks for the other method, and EB's own merits.
-        forecast: For theta_ref, each coefficient and up to 1,000 effects, the expected `standardised`
-            gap and `width_ratio` of EB to FB. None where `evidence.gap` is.
+        forecast: For theta_ref, each coefficient and up to 1,000 effects, the expected
+            `standardised` gap and `width_ratio` of EB to FB. None where `evidence.gap` is.
     """
 
     method: str

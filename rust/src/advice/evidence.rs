@@ -9,9 +9,12 @@ use crate::model::priors::Belief;
 use crate::{Monitor, Result};
 
 /// A group says something of the prior's shape if its data remove this share of the prior variance.
-const RELIABLE: f64 = 0.5;
+const RELIABLE: f64 = 0.7;
 /// Fewer such groups than this say nothing of it.
 const LEAST_RELIABLE: usize = 20;
+/// Where a group's information depends on its effect, as for counts, leaving out more than this
+/// share of the groups would itself bend the shape.
+const MOST_LEFT_OUT: f64 = 0.02;
 
 /// The shape of one effect's standardised estimates, over the groups that are well measured.
 #[derive(Debug, Clone, PartialEq)]
@@ -73,7 +76,9 @@ impl Shape {
         let (groups, count) = (values.len(), values.len() as f64);
         let mean = values.iter().sum::<f64>() / count;
         let moment = |power| values.iter().map(|x| (x - mean).powi(power)).sum::<f64>() / count;
-        (groups >= LEAST_RELIABLE && moment(2) > 0.0).then(|| Self {
+        let is_fair =
+            eb.statistics.is_exact() || count >= (1.0 - MOST_LEFT_OUT) * modes.len() as f64;
+        (is_fair && groups >= LEAST_RELIABLE && moment(2) > 0.0).then(|| Self {
             name: model.parameters[model.effects[effect].scale].label.clone(),
             groups,
             skewness: moment(3) / moment(2).powf(1.5),
