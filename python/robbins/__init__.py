@@ -2,6 +2,7 @@
 
 from robbins import datasets, plot, priors, shrink
 from robbins._core import __version__
+from robbins.advice import Evidence, Recommendation, fit_auto, recommend
 from robbins.calibration import Calibration, SamplerCalibration, calibrate, calibrate_sampler
 from robbins.checks import Loo, compare_loo
 from robbins.comparison import Comparison, Risk, compare
@@ -31,6 +32,7 @@ __all__ = [
     "DataWarning",
     "EbDiagnostics",
     "EbFit",
+    "Evidence",
     "FbDiagnostics",
     "FbFit",
     "Fit",
@@ -40,6 +42,7 @@ __all__ = [
     "MissingExtraError",
     "Model",
     "NumericalError",
+    "Recommendation",
     "Risk",
     "RobbinsError",
     "RobbinsWarning",
@@ -50,10 +53,12 @@ __all__ = [
     "compare",
     "compare_loo",
     "datasets",
+    "fit_auto",
     "fit_eb",
     "fit_fb",
     "load",
     "plot",
     "priors",
+    "recommend",
     "shrink",
 ]

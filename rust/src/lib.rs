@@ -21,6 +21,7 @@
 //! # Ok::<(), robbins::Error>(())
 //! ```
 
+pub mod advice;
 pub mod calibrate;
 pub mod checks;
 pub mod compare;
@@ -46,6 +47,7 @@ pub mod shrink;
 #[cfg(test)]
 mod specimens;
 
+pub use advice::{fit_auto, recommend};
 pub use calibrate::{calibrate, calibrate_sampler};
 pub use compare::compare;
 pub use eb::{EbFit, EbOptions, fit_eb};

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+mod advice;
 mod calibrate;
 mod checks;
 mod draws;
@@ -27,6 +28,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<checks::Loo>()?;
     module.add_function(wrap_pyfunction!(calibrate::calibrate, module)?)?;
     module.add_function(wrap_pyfunction!(calibrate::calibrate_sampler, module)?)?;
+    module.add_function(wrap_pyfunction!(advice::fit_auto, module)?)?;
+    module.add_function(wrap_pyfunction!(advice::recommend, module)?)?;
     module.add_function(wrap_pyfunction!(checks::compare_loo, module)?)?;
     module.add_function(wrap_pyfunction!(checks::mixing, module)?)?;
     module.add_function(wrap_pyfunction!(checks::simulate_prior, module)?)?;
