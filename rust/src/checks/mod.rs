@@ -17,7 +17,7 @@ pub use ranking::{Ranked, compare_loo};
 pub use residuals::ResidualsAt;
 pub use simulate::SimulateOptions;
 
-use crate::eb::SampleOptions;
+use crate::eb::{SampleOptions, Scales};
 use crate::fb::MOST_VALUES;
 use crate::frame::Label;
 use crate::model::Outcome;
@@ -32,18 +32,29 @@ const FIRST_STREAM: u64 = 1 << 62;
 pub struct Checks {
     model: Arc<Model>,
     draws: Arc<Draws>,
+    /// The draws that cross-validation weights.
+    weighted: Arc<Draws>,
 }
 
 impl FbFit {
     pub fn checks(&self) -> Checks {
-        Checks { model: self.model.clone(), draws: self.draws.clone() }
+        Checks {
+            model: self.model.clone(),
+            draws: self.draws.clone(),
+            weighted: self.draws.clone(),
+        }
     }
 }
 
 impl EbFit {
-    /// The checks, by draws from [`sample`](Self::sample).
+    /// The checks, by draws from [`sample`](Self::sample). Cross-validation holds the scales at their
+    /// estimates: the effects follow a scale only to first order, which fits the rows badly far out,
+    /// and importance weights dwell on just those draws.
     pub fn checks(&self, options: &SampleOptions, monitor: &Monitor) -> Result<Checks> {
-        Ok(Checks { model: self.model.clone(), draws: Arc::new(self.sample(options, monitor)?) })
+        let run = self.run_given_upper(options, monitor)?;
+        let weighted = Arc::new(self.draws_from(run.clone(), options, Scales::Held)?);
+        let draws = Arc::new(self.draws_from(run, options, Scales::Drawn)?);
+        Ok(Checks { model: self.model.clone(), draws, weighted })
     }
 }
 

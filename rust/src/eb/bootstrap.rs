@@ -14,7 +14,7 @@ use crate::parallel::{self, Monitor};
 use crate::posterior::Correction;
 use crate::posterior::approximation::Approximation;
 use crate::posterior::quantity::Combination;
-use crate::{Error, Note, NoteKind, Result};
+use crate::{Error, Method, Note, NoteKind, Result};
 
 const LEVEL: f64 = 0.95;
 /// Replicates are dealt out this many at a time, and each batch copies the model once.
@@ -26,7 +26,7 @@ const MOST_GROUPS: usize = 200;
 fn replicate(
     search: &Search,
     fit: &Approximation,
-    (options, nodes): (&EbOptions, usize),
+    ((options, nodes), least_sds): ((&EbOptions, usize), &[f64]),
     monitor: &Monitor,
 ) -> Result<Vec<Vec<Vec<f64>>>> {
     let (marginal, width) = (&search.marginal, search.marginal.working.width());
@@ -43,7 +43,8 @@ fn replicate(
             monitor.advance(1);
             let Some(refit) = template.refit(&model, truth, monitor)? else { continue };
             let truths = plain_values(&model, width, truth);
-            let error = |k: usize| ((refit.values[k] - truths[k]) / refit.sds[k]).abs();
+            let error =
+                |k: usize| ((refit.values[k] - truths[k]) / refit.sds[k].max(least_sds[k])).abs();
             let groups = |effect| {
                 let range = model.strata().range(effect);
                 let stride = range.len().div_ceil(MOST_GROUPS);
@@ -76,13 +77,21 @@ pub(super) fn widening(
     monitor: &Monitor,
 ) -> Result<(Vec<f64>, Option<Note>)> {
     let (model, width) = (search.marginal.model, search.marginal.working.width());
-    let (errors, wanted) = (replicate(search, fit, settings, monitor)?, settings.0.replicates);
+    let Some(plain) = search.marginal.plain(&fit.parameters) else {
+        return Err(Error::Numerical(
+            "the fit is no maximum to bootstrap from: use full Bayes".into(),
+        ));
+    };
+    // Without a prior a refit's scale can be 0, and then so is an SD, whatever the error.
+    let least = if fit.method == Method::Marginal { 0.0 } else { 0.5 };
+    let least_sds: Vec<f64> = plain.sds.iter().map(|sd| least * sd).collect();
+    let errors = replicate(search, fit, (settings, &least_sds), monitor)?;
+    let wanted = settings.0.replicates;
     let failures =
         format!("{} of {wanted} bootstrap refits found no maximum", wanted - errors.len());
-    let plain = search.marginal.plain(&fit.parameters).filter(|_| 2 * errors.len() >= wanted);
-    let Some(plain) = plain else {
+    if 2 * errors.len() < wanted {
         return Err(Error::Numerical(format!("{failures}: use full Bayes")));
-    };
+    }
     let intervals = fit.intervals(model, Correction::Propagate, LEVEL)?;
     let factor = |class: usize, sd: f64, reach: f64| {
         let own: Vec<f64> = errors

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 pub use profile::Profile;
 pub use sample::SampleOptions;
+pub(crate) use sample::Scales;
 
 use crate::error::check_level;
 use crate::linalg::dense::{Equilibrated, select};
@@ -24,7 +25,9 @@ use crate::{Error, Note, Result};
 
 /// See [`EbDiagnostics::laplace_error`].
 pub const LAPLACE_LIMIT: f64 = 0.5;
-const DEFAULT_NODES: usize = 15;
+/// A group's posterior is far from normal only where it is wide, and only then needs many nodes.
+const FEW_NODES: usize = 5;
+const MANY_NODES: usize = 15;
 
 /// The settings of [`fit_eb`].
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,7 +37,7 @@ pub struct EbOptions {
     /// The highest condition number of the upper level's scaled Hessian that is used as it is.
     pub condition_limit: f64,
     /// The nodes of adaptive quadrature over a single effect; 1 is Laplace's approximation. By default
-    /// [`Method::Marginal`] takes 15 where Laplace's error matters, and the other methods 1.
+    /// [`Method::Marginal`] takes 5 or 15 where Laplace's error matters, and the other methods 1.
     pub quadrature: Option<usize>,
     /// For [`Correction::Bootstrap`].
     pub replicates: usize,
@@ -177,14 +180,18 @@ impl EbOptions {
 pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Result<EbFit> {
     options.validate(model)?;
     let search = Search::run(model, (Goal::Estimate(options.method), &[]), monitor)?;
-    let laplace_error =
-        search.marginal.laplace_error(&search.marginal.criterion.parameters(&search.point));
+    let at = search.marginal.criterion.parameters(&search.point);
+    let laplace_error = search.marginal.laplace_error(&at);
     // Where groups are tiny, Laplace's tau is low and so is the bound at it, and quadrature is cheap.
-    let limit =
-        if model.rows() <= 8 * model.strata().size() { 0.3 * LAPLACE_LIMIT } else { LAPLACE_LIMIT };
+    let is_tiny = model.outcomes[0].count <= 8.0 * model.strata().size() as f64;
+    let limit = if is_tiny { 0.3 * LAPLACE_LIMIT } else { LAPLACE_LIMIT };
     let is_needed =
         options.method == Method::Marginal && model.admits_quadrature() && laplace_error > limit;
-    let nodes = options.quadrature.unwrap_or(if is_needed { DEFAULT_NODES } else { 1 });
+    let nodes = options.quadrature.unwrap_or(match is_needed {
+        false => 1,
+        true if is_tiny || at[model.effects[0].scale] > 1.2 => MANY_NODES,
+        true => FEW_NODES,
+    });
     let mut search = search.refined(nodes)?;
     let local = search.local()?;
     let Search { marginal, point, .. } = &mut search;
@@ -198,6 +205,7 @@ pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Res
         point: point.clone(),
         maps: marginal.criterion.maps.iter().map(|(map, _)| *map).collect(),
         correction: options.correction,
+        method: options.method,
         parameters,
         local,
     };

@@ -276,6 +276,8 @@ pub fn fit_fb(model: &Arc<Model>, options: &FbOptions, monitor: &Monitor) -> Res
         }
     }
     notes.extend(diagnostics.notes(model, &draws));
-    notes.extend(checks::unvisited(&sampling.rivals, &draws));
+    if !sampling.rivals.is_empty() {
+        notes.extend(checks::unvisited(&[&sampling.rivals, &sampling.pilot[..1]].concat(), &draws));
+    }
     Ok(FbFit { model: model.clone(), draws: Arc::new(draws), diagnostics, notes })
 }

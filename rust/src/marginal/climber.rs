@@ -151,6 +151,22 @@ impl<'a> Climber<'a> {
         }
     }
 
+    /// As [`try_climb`](Self::try_climb), with ever smaller group SDs while that fails. Large ones can
+    /// put a mode out of reach: beyond a link's range, or at a sigma near 0 for a group of one row.
+    pub fn climb_first(&mut self, start: DVector<f64>) -> Result<Option<usize>> {
+        let guess = self.marginal.criterion.parameters(&start);
+        let mut reached = self.try_climb(start)?;
+        for share in [0.2, 0.03] {
+            if reached.is_some() {
+                break;
+            }
+            let mut at = guess.clone();
+            self.marginal.model.effects.iter().for_each(|effect| at[effect.scale] *= share);
+            reached = self.try_climb(self.marginal.criterion.point(&at))?;
+        }
+        Ok(reached)
+    }
+
     /// Whether more starts would cost much, while the first has fixed every scale to within 15%.
     pub fn is_settled(&self) -> bool {
         let Maximum { quadratic, converged, .. } = &self.modes[0];

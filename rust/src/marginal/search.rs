@@ -82,10 +82,7 @@ impl<'a> Search<'a> {
         let (marginal, guess) = Marginal::new(model, (goal, held), monitor)?;
         let [first, others @ ..] = marginal.starts(&guess);
         let mut climber = Climber::new(marginal);
-        let mut reached = vec![Some(climber.climb(first).map_err(|error| match error {
-            Error::Numerical(_) if goal.is_classical() => Error::Identifiability(NO_MAXIMUM.into()),
-            error => error,
-        })?)];
+        let mut reached = vec![Some(climber.climb_first(first)?.ok_or_else(|| lost(model, goal))?)];
         if !climber.is_settled() {
             reached.extend(climber.climb_others(others)?);
         }
@@ -111,6 +108,19 @@ impl<'a> Search<'a> {
             iterations,
             converged,
         })
+    }
+}
+
+/// Why no start led anywhere.
+fn lost(model: &Model, goal: Goal) -> Error {
+    match model.outcomes.iter().find(|outcome| outcome.has_wall()) {
+        Some(outcome) => Error::Numerical(format!(
+            "with this link the best fit would take the mean of {:?} out of its range: use the \
+             family's own link",
+            outcome.name
+        )),
+        None if goal.is_classical() => Error::Identifiability(NO_MAXIMUM.into()),
+        None => Error::Numerical("the marginal likelihood is not finite at any start".into()),
     }
 }
 

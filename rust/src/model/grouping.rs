@@ -1,5 +1,6 @@
 //! The ways in which the rows fall into groups, and the order in which those are eliminated.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Model;
@@ -96,7 +97,21 @@ impl Grouping {
             let join = |&[a, b]: &[u32; 2]| {
                 Label::Text(format!("{}:{}", left[a as usize], right[b as usize]))
             };
+            let is_ambiguous =
+                right.iter().any(|label| matches!(label, Label::Text(text) if text.contains(':')));
             grouping.joined = cells.iter().map(join).collect();
+            let mut seen = HashSet::new();
+            if let Some(label) = grouping
+                .joined
+                .iter()
+                .filter(|_| is_ambiguous)
+                .find(|label| !seen.insert(label.to_string()))
+            {
+                return Err(Error::Input(format!(
+                    "two groups of {:?} would both be called \"{label}\": take the colons out of {name:?}",
+                    grouping.name
+                )));
+            }
             grouping.factors.push((name.clone(), levels));
             grouping.combinations.push(cells);
             grouping.codes = Arc::new(codes);

@@ -8,13 +8,14 @@ use super::quantity::{Combination, Quantity};
 use super::request::Member;
 use super::rows::Rows;
 use super::{Estimate, Information};
+use crate::family::Role;
 use crate::linalg::dense::{quadratic_form, select};
 use crate::marginal::{Covariance, Local, ScaleMap};
 use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite, variance_slope};
 use crate::math::normal;
 use crate::model::predictor::Design;
 use crate::model::{Kind, Model};
-use crate::{Error, Result};
+use crate::{Error, Method, Result};
 
 /// How intervals allow for the upper level being estimated.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -53,6 +54,7 @@ pub(crate) struct Approximation {
     pub covariance: Covariance,
     pub information: Information,
     pub correction: Correction,
+    pub method: Method,
     /// After a bootstrap, the factor on the interval of each parameter and then of each effect.
     pub widening: Vec<f64>,
 }
@@ -142,6 +144,20 @@ impl Correction {
 }
 
 impl Approximation {
+    /// A normal `error` in a predictor with this `role`, as far as it can be believed.
+    ///
+    /// With no prior, the likelihood is flat towards a shape's limit, so the SD on the link's scale
+    /// can be huge although the other direction is ruled out. The error is then closer to normal on
+    /// the scale where the limit is zero, such as 1 / nu, which this follows away from the limit.
+    pub fn tempered(&self, role: Role, error: f64) -> f64 {
+        match role {
+            Role::Shape { .. } if self.method != Method::Marginal => {
+                error.abs().ln_1p().copysign(error)
+            }
+            _ => error,
+        }
+    }
+
     pub fn intervals<'a>(
         &'a self,
         model: &'a Model,

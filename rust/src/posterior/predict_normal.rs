@@ -12,6 +12,7 @@ use crate::family::Link;
 use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite};
 use crate::math::normal;
 use crate::math::vector::BLOCK;
+use crate::model::predictor::Predictor;
 
 /// The points behind the interval for a new observation, where that has no closed form.
 const POINTS: usize = 4096;
@@ -167,7 +168,8 @@ impl<'a> NormalRows<'a> {
         let (family, size) = (&self.request.needs.outcome.family, self.request.size(row));
         let mut bells: Vec<Bell> = slots.iter().map(|slot| self.intervals.bell(slot)).collect();
         bells[0] = self.widened(&slots[0], 0.0, std::iter::empty());
-        let points = |(bell, scores): (&Bell, &Vec<f64>)| {
+        let predictors = &self.intervals.model.predictors[self.request.needs.predictors.clone()];
+        let points = |((bell, scores), predictor): ((&Bell, &Vec<f64>), &Predictor)| {
             // A t variable is a normal over the root of a chi-square, here by Wilson and Hilferty's rule.
             let spread = 2.0 / (9.0 * bell.df.max(3.0));
             let divisor =
@@ -175,10 +177,12 @@ impl<'a> NormalRows<'a> {
             scores
                 .iter()
                 .zip(&self.scores[slots.len()])
-                .map(|(z, other)| bell.centre + bell.scale * z / divisor(other))
+                .map(|(z, other)| bell.scale * z / divisor(other))
+                .map(|error| bell.centre + self.intervals.fit.tempered(predictor.slot.role, error))
                 .collect()
         };
-        let points: Vec<Vec<f64>> = bells.iter().zip(&self.scores).map(points).collect();
+        let points: Vec<Vec<f64>> =
+            bells.iter().zip(&self.scores).zip(predictors).map(points).collect();
         let Estimate { lower, upper, .. } =
             self.request.observation((row, &points), (0, self.level), sorter);
         // The moments are those at the estimates, as the mean's prediction is: under a t they may not exist.

@@ -6,6 +6,8 @@ use super::Estimate;
 use super::draws::{Draws, summarise};
 use super::request::{GroupEffects, Member, PredictionKind, Request};
 use crate::diagnostics::Sorter;
+use crate::family::Link;
+use crate::math::weighted::mean_and_sd;
 use crate::model::Model;
 
 pub(super) struct SampledRows<'a> {
@@ -101,6 +103,14 @@ impl<'a> SampledRows<'a> {
                 }
             }
             *out = summarise(sorter.sorted(&values), level);
+            if self.is_average() && link == Link::Log && out.lower > 0.0 {
+                // It grows as exp(tau^2 / 2), which has no posterior mean. Its logarithm has one.
+                values
+                    .iter_mut()
+                    .for_each(|value| *value = value.clamp(f64::MIN_POSITIVE, f64::MAX).ln());
+                let (centre, spread) = mean_and_sd(&values, None);
+                (out.estimate, out.sd) = (centre.exp(), centre.exp() * spread);
+            }
         }
     }
 }

@@ -213,6 +213,7 @@ impl Eb {
                 covariance,
                 information: self.information,
                 correction: self.options.correction,
+                method: self.options.method,
                 widening: self.widening,
             },
             statistics: Statistics::restored(
