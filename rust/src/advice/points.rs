@@ -24,12 +24,13 @@ fn radical_inverse(mut index: usize, base: usize) -> f64 {
 pub(super) fn heavy_tailed(dimension: usize, count: usize) -> Vec<(DVector<f64>, f64)> {
     let quantiles: Vec<f64> =
         (0..count).map(|k| student::quantile((k as f64 + 0.5) / count as f64, FREEDOM)).collect();
-    let mut primes = (2..).filter(|&n: &usize| (2..n).all(|factor| n % factor != 0));
+    let primes = (2..).filter(|&n: &usize| (2..n).all(|factor| n % factor != 0));
+    let bases = [None].into_iter().chain(primes.map(Some)).take(dimension);
     let mut points = vec![DVector::zeros(dimension); count];
-    for axis in 0..dimension {
+    for (axis, base) in bases.enumerate() {
         // Ranks make every coordinate take each of the quantiles once.
         let mut order: Vec<usize> = (0..count).collect();
-        if let Some(base) = (axis > 0).then(|| primes.next()).flatten() {
+        if let Some(base) = base {
             order.sort_by(|&a, &b| radical_inverse(a, base).total_cmp(&radical_inverse(b, base)));
         }
         order.into_iter().zip(&quantiles).for_each(|(k, &quantile)| points[k][axis] = quantile);
