@@ -26,23 +26,25 @@ def _is_watched() -> bool:
     return _in_notebook() or bool(is_terminal and is_terminal())
 
 
-def _bar(done: int, planned: int) -> Any:
+def _bar(done: int, planned: int, unit: str) -> Any:
     # Without the widgets, tqdm's notebook bar warns and then falls back on text.
     if _in_notebook() and find_spec("ipywidgets"):
         from tqdm.auto import tqdm
     else:
         from tqdm import tqdm  # type: ignore[assignment]
-    return tqdm(desc="Sampling", unit=" draws", leave=False, initial=done, total=planned or None)
+    return tqdm(desc="Sampling", unit=f" {unit}", leave=False, initial=done, total=planned or None)
 
 
 @contextmanager
-def progress_bar(wanted: bool | None) -> Iterator[Callable[[int, int], None] | None]:
+def progress_bar(
+    wanted: bool | None, unit: str = "draws"
+) -> Iterator[Callable[[int, int], None] | None]:
     """What the extension reports to: always, never, or for None once watched work proves long."""
     if not (_is_watched() if wanted is None else instance("progress", wanted, bool)):
         yield None
         return
     with ExitStack() as stack:
-        start, bar = time.monotonic(), stack.enter_context(_bar(0, 0)) if wanted else None
+        start, bar = time.monotonic(), stack.enter_context(_bar(0, 0, unit)) if wanted else None
 
         def report(done: int, planned: int) -> None:
             nonlocal bar
@@ -50,6 +52,6 @@ def progress_bar(wanted: bool | None) -> Iterator[Callable[[int, int], None] | N
                 bar.total = planned or None
                 bar.update(done - bar.n)
             elif time.monotonic() - start >= PATIENCE:
-                bar = stack.enter_context(_bar(done, planned))
+                bar = stack.enter_context(_bar(done, planned, unit))
 
         yield report

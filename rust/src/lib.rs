@@ -22,6 +22,7 @@
 //! ```
 
 pub mod advice;
+pub mod calibrate;
 pub mod checks;
 pub mod compare;
 pub mod diagnostics;
@@ -47,6 +48,7 @@ pub mod shrink;
 mod specimens;
 
 pub use advice::{fit_auto, recommend};
+pub use calibrate::{calibrate, calibrate_sampler};
 pub use compare::compare;
 pub use eb::{EbFit, EbOptions, fit_eb};
 pub use error::{Error, Result};
