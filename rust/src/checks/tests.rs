@@ -13,7 +13,8 @@ fn arbitrary(model: Model) -> Checks {
     let parameters = model.parameters.iter().map(|_| column()).collect();
     let effects = (0..model.strata().size()).flat_map(|_| column()).collect();
     let draws = Draws::new(&model, (1, 0), (parameters, effects), Information::default());
-    Checks { model: Arc::new(model), draws: Arc::new(draws) }
+    let draws = Arc::new(draws);
+    Checks { model: Arc::new(model), weighted: draws.clone(), draws }
 }
 
 #[test]
