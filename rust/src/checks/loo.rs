@@ -86,13 +86,12 @@ fn warning(pointwise: &[Observation], limit: f64) -> Option<Note> {
 impl Checks {
     /// Estimates how well each observation would be predicted by a fit to all the others.
     pub fn loo(&self, monitor: &Monitor) -> Result<Loo> {
-        let checks = Self { draws: self.weighted.clone(), ..self.clone() };
-        let (model, draws, count) = (&*self.model, &*checks.draws, checks.draws.count());
+        let (model, draws, count) = (&*self.model, &*self.draws, self.draws.count());
         let columns: Vec<&[f64]> =
             draws.scalars().map(|(_, all)| all).chain(draws.effects_by_group()).collect();
         let relative_efficiency = relative_efficiency(&columns, draws.shape().0);
         let smoother = Smoother::new(count, relative_efficiency)?;
-        let shared = Densities::new(&checks, monitor)?;
+        let shared = Densities::new(self, monitor)?;
         let blank = |(row, &position): (usize, &u32)| {
             let (position, weight) = (position as usize, model.frequency(row));
             Observation { position, weight, elpd: 0.0, p_loo: 0.0, pareto_k: 0.0 }

@@ -32,7 +32,7 @@ const FIRST_STREAM: u64 = 1 << 62;
 pub struct Checks {
     model: Arc<Model>,
     draws: Arc<Draws>,
-    /// The draws that cross-validation weights.
+    /// Those at which the rows' densities are taken, for cross-validation to weight.
     weighted: Arc<Draws>,
 }
 

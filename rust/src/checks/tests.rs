@@ -11,7 +11,16 @@ fn arbitrary(model: Model) -> Checks {
     let mut random = Random::new(5, 0);
     let mut column = || -> Vec<f64> { (0..30).map(|_| 0.1 + 0.2 * random.uniform()).collect() };
     let parameters = model.parameters.iter().map(|_| column()).collect();
-    let effects = (0..model.strata().size()).flat_map(|_| column()).collect();
+    let mut effects: Vec<f64> = (0..model.strata().size()).flat_map(|_| column()).collect();
+    // Under an identity link, anchors near 0 would give a positive family a negative mean.
+    for &effect in model
+        .locations()
+        .filter(|p| model.outcomes[p.outcome].needs_own_units())
+        .flat_map(|p| &p.effects)
+    {
+        let range = model.strata().range(effect);
+        effects[30 * range.start..30 * range.end].iter_mut().for_each(|anchor| *anchor += 10.0);
+    }
     let draws = Draws::new(&model, (1, 0), (parameters, effects), Information::default());
     let draws = Arc::new(draws);
     Checks { model: Arc::new(model), weighted: draws.clone(), draws }

@@ -296,7 +296,9 @@ impl<'a> Laplace<'a> {
         let (mut pulls, mut slope) =
             (strata.coloured(lambda, &k), -strata.log_det_slope([curvature, &inverse], lambda));
         factor.pivots = pivots;
-        let value = *joint + gain - 0.5 * factor.log_det(None) + dot(&t, &moves);
+        // The pivots are those from before the last step, which changes them to first order.
+        let lag = dot(&t, &moves);
+        let value = *joint + gain - 0.5 * factor.log_det(None);
         pattern.add_product(curvature, -1.0, &pulls, &mut t);
         if integral.is_none() {
             combine(&mut t, &[&scores[..]], 0, &[1.0]);
@@ -306,9 +308,10 @@ impl<'a> Laplace<'a> {
         strata.add_bilinear_slope(1.0, [scores, &k], &mut slope);
         self.sweeper.adjoint((point, integral.is_none()), &covariance, Some(&pulls), gradient);
         model.pull_back_lambda(at, &slope, gradient);
-        Ok(integral.map_or(value, |integral| {
-            combine(gradient, &[integral.gradient], 0, &[1.0]);
-            integral.value
-        }))
+        Ok(lag
+            + integral.map_or(value, |integral| {
+                combine(gradient, &[integral.gradient], 0, &[1.0]);
+                integral.value
+            }))
     }
 }
