@@ -83,3 +83,10 @@ def test_a_mode_that_every_chain_left_is_reported():
     frame = {"y": [47, -47] + [0.1, -0.1] * 3, "se": [9, 9] + [0.1] * 6, "g": np.arange(8)}
     with pytest.warns(rb.ConvergenceWarning):
         rb.fit_fb(rb.Model("y ~ (1 | g)", frame, se="se"), draws=10_000, seed=3)
+
+
+def test_outcomes_that_share_no_row_have_no_classical_residual_correlation():
+    frame = grouped()
+    frame.loc[::2, "y"], frame.loc[1::2, "o"] = np.nan, np.nan
+    with pytest.raises(rb.IdentifiabilityError, match="no row has both"):
+        rb.fit_eb(rb.Model("y + o ~ x + (1 | g)", frame), method="reml")

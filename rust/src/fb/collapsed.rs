@@ -58,7 +58,7 @@ impl<'a> Collapsed<'a> {
         self.parameters.copy_from_slice(&self.coordinates.parameters);
         self.factor = self.marginal.factor(&self.parameters);
         if let Some(factor) = self.factor.as_ref().filter(|factor| !factor.l_dirty().is_empty())
-            && self.marginal.penalised(&self.parameters, &mut self.slopes).is_ok()
+            && self.marginal.column_slopes(&self.parameters, &mut self.slopes).is_some()
         {
             // The density is quadratic in the coefficients, so one Newton step reaches their mean.
             let coefficients = &self.marginal.criterion.integrated;

@@ -150,6 +150,17 @@ impl Goal {
                 outcome.name
             )));
         }
+        for parameter in &model.parameters {
+            let Kind::Residual(pair) = parameter.kind else { continue };
+            let [a, b] = pair.map(|outcome| &model.outcomes[outcome]);
+            if (0..model.rows()).all(|row| a.weight_of(row) * b.weight_of(row) == 0.0) {
+                return Err(Error::Identifiability(format!(
+                    "no row has both {:?} and {:?}, so their residual correlation has no \
+                     maximum-likelihood estimate: pass correlate_residuals=False",
+                    a.name, b.name
+                )));
+            }
+        }
         let mut prior = JointPrior::flat(model.parameters.len());
         for smooth in model.predictors.iter().flat_map(|predictor| &predictor.smooths) {
             prior.beliefs[smooth.penalised.clone()].fill(Belief::Shared(smooth.scale));

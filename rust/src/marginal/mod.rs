@@ -11,6 +11,7 @@
 //! holds the weights fixed in the locations, so those globals end at the maximum of l and their prior.
 
 mod climber;
+mod covariance;
 mod criterion;
 mod curvature;
 mod laplace;
@@ -24,9 +25,10 @@ mod tests;
 
 use std::sync::Arc;
 
+pub(crate) use covariance::Covariance;
 pub use criterion::Method;
 pub(crate) use criterion::{Criterion, Goal, ScaleMap};
-pub(crate) use curvature::{Covariance, Local};
+pub(crate) use curvature::Local;
 use laplace::Laplace;
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 pub(crate) use refit::plain_values;

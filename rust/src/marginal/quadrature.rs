@@ -111,10 +111,8 @@ impl Marginal<'_> {
     }
 
     /// Integrates the effects by quadrature with this many nodes, where that is more than one.
-    pub(super) fn use_nodes(&mut self, nodes: usize) {
-        self.rows
-            .iter_mut()
-            .filter(|_| nodes > 1)
-            .for_each(|laplace| laplace.use_rule(crate::math::hermite::rule(nodes)));
+    pub fn use_nodes(&mut self, nodes: usize) {
+        let rule = || if nodes > 1 { crate::math::hermite::rule(nodes) } else { Vec::new() };
+        self.rows.iter_mut().for_each(|laplace| laplace.use_rule(rule()));
     }
 }

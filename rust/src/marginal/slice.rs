@@ -9,6 +9,7 @@ use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 
 use super::Marginal;
 use crate::linalg::bordered::{Reduced, combination};
+use crate::math::vector::dot;
 use crate::model::priors::Belief;
 
 impl Marginal<'_> {
@@ -82,6 +83,18 @@ impl Marginal<'_> {
             count * roots[0].ln() - 0.5 * squares - half_log_det
                 + self.exact.as_ref().map_or(0.0, |exact| exact.constant),
         )
+    }
+
+    /// Overwrites the entries of `gradient` for the globals that have columns, with the slopes of the
+    /// working model's l plus the log priors. It skips all that only the scales' slopes need.
+    pub fn column_slopes(&mut self, at: &[f64], gradient: &mut [f64]) -> Option<()> {
+        let ((reduced, roots), contrast) = (self.slice(at)?, self.working.contrast(at));
+        let columns = reduced.schur.as_slice().chunks(contrast.len()).take(contrast.len() - 1);
+        for (out, column) in gradient.iter_mut().zip(columns) {
+            *out = roots[0] * roots[0] * dot(column, &contrast);
+        }
+        self.criterion.log_prior(at, gradient);
+        Some(())
     }
 
     /// The precision of the globals that have columns, with the effects integrated out.

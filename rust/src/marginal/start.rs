@@ -146,8 +146,7 @@ impl<'a> Marginal<'a> {
     /// of squares over their effective number. A conjugate model's coefficients move too.
     fn improve(&mut self, guess: &mut [f64], noises: &[f64]) -> Option<()> {
         let (model, width, precision) = (self.model, self.working.width(), self.precision(guess));
-        let (lambda, roots) = self.relative_lambda(guess);
-        let reduced = self.reduce(lambda)?;
+        let reduced = self.reduce(self.relative_lambda(guess).0)?;
         let is_linear = |&k: &usize| {
             let (kind, owner) = (model.parameters[k].kind, model.parameters[k].predictor);
             model.is_guarded(owner)
@@ -155,10 +154,8 @@ impl<'a> Marginal<'a> {
         };
         let linear: Vec<usize> = (0..width).filter(is_linear).collect();
         let mut at = guess.to_vec();
-        let pull = &reduced.schur * DVector::from(self.working.contrast(guess)) * roots[0].powi(2);
-        let mut slopes: Vec<f64> =
-            pull.iter().copied().take(width).chain(guess[width..].iter().map(|_| 0.0)).collect();
-        self.criterion.log_prior(guess, &mut slopes);
+        let mut slopes = vec![0.0; guess.len()];
+        self.column_slopes(guess, &mut slopes)?;
         let ridged = select(&precision, &linear, &linear)
             + DMatrix::identity(linear.len(), linear.len()) * 1e-8;
         let step =

@@ -7,7 +7,9 @@ use super::predictor::{Design, Predictor, Shape};
 use super::priors::JointPrior;
 use super::recipe::Recipe;
 use super::rows::{Sample, Usable};
-use super::{Kind, Model, ModelOptions, Outcome, Parameter, Part, Units, identify, read_precision};
+use super::{
+    Kind, Model, ModelOptions, Outcome, Parameter, Part, Units, extremes, identify, read_precision,
+};
 use crate::family::Role;
 use crate::formula::{Formula, GroupTerm};
 use crate::frame::Frame;
@@ -115,7 +117,7 @@ impl Model {
         model.layout = Layout::new(&model, chain)?;
         model.likelihoods = Likelihoods::new(&model, correlated);
         identify::check(&mut model)?;
-        model.extreme_cells = identify::extreme_cells(&model);
+        model.extreme_cells = extremes::extreme_cells(&model);
         model.prior = JointPrior::assign(&mut model)?;
         let mut seen = rustc_hash::FxHashSet::default();
         model.notes.retain(|note| seen.insert(note.text.clone()));

@@ -14,6 +14,7 @@ pub(crate) mod basis;
 mod build;
 pub(crate) mod covariance;
 pub(crate) mod effects;
+mod extremes;
 pub(crate) mod grouping;
 mod identify;
 mod intercept;
@@ -244,25 +245,6 @@ impl Model {
 
     pub(crate) fn has_curves(&self) -> bool {
         self.predictors.iter().any(|predictor| !predictor.curves.is_empty())
-    }
-
-    /// A note on each thing that the data give no finite estimate.
-    pub(crate) fn extreme_notes(&self) -> Vec<Note> {
-        let whole = self.outcomes.iter().filter(|outcome| outcome.is_extreme()).map(|outcome| {
-            format!(
-                "every value of {:?} is at the same end of its range, so theta_ref has no finite \
-                 maximum and takes its prior",
-                outcome.name
-            )
-        });
-        let cells = Some(&self.extreme_cells[..]).filter(|cells| !cells.is_empty()).map(|cells| {
-            format!(
-                "the outcomes are {}{}: the data do not bound the size of that effect",
-                cells.get(..5).unwrap_or(cells).join("; "),
-                if cells.len() > 5 { "; and so on" } else { "" }
-            )
-        });
-        whole.chain(cells).map(|text| crate::NoteKind::Boundary.note(text)).collect()
     }
 
     /// Whether sums of squares can stand in for the rows, and the effects and coefficients are
