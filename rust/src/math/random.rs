@@ -38,20 +38,9 @@ impl Random {
 
     /// A draw from the Poisson distribution, or NaN if the mean is negative.
     pub fn poisson(&mut self, mean: f64) -> f64 {
-        if (0.0..20.0).contains(&mean) {
-            // Inversion takes one uniform draw, where the library takes one for each event.
-            let (mut count, mut mass) = (0.0, super::elementary::exp(-mean));
-            let mut left = self.uniform() - mass;
-            while left >= 0.0 && mass > 1e-18 {
-                count += 1.0;
-                mass *= mean / count;
-                left -= mass;
-            }
-            return count;
-        }
         match Poisson::new(mean) {
             Ok(poisson) if mean < 1e12 => self.0.sample(poisson),
-            // The mean is not valid, or so large that the skewness is at most 1e-6.
+            // The mean is zero, or so large that the skewness is at most 1e-6.
             _ => (mean + mean.sqrt() * self.normal()).round(),
         }
     }
