@@ -99,7 +99,7 @@ type Case = (&'static str, &'static str, &'static [(&'static str, &'static str)]
 
 /// Each kind of group term, smooth, slot formula and joint outcome.
 fn structured(frame: &Frame) -> Vec<(String, Model)> {
-    let cases: [Case; 21] = [
+    let cases: [Case; 23] = [
         ("real ~ x + (1 + x | g)", "gaussian", &[]),
         ("real ~ x + (1 + x || g) + (1 | h)", "gaussian", &[]),
         ("real ~ s(x) + (1 | g/cell)", "gaussian", &[]),
@@ -120,6 +120,8 @@ fn structured(frame: &Frame) -> Vec<(String, Model)> {
         ("sparse ~ x + (1 | g)", "tweedie", &[]),
         ("real + other ~ x + (1 | g)", "gaussian", &[]),
         ("real + other + third ~ z + (1 | g)", "gaussian", &[("sigma", "x + (1 | h)")]),
+        ("real + third + positive ~ x + z + (1 | g)", "gaussian", &[]),
+        ("real + third ~ x", "gaussian", &[]),
         ("count + successes ~ x + (1 | g)", "poisson", &[]),
     ];
     let model = |(formula, name, slots): Case| {

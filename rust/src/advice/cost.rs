@@ -1,7 +1,7 @@
 //! How long a full Bayes fit takes.
 
 use crate::eb::EbFit;
-use crate::fb::{FbOptions, collapsed, surrogate};
+use crate::fb::{FbOptions, collapsed, scatter, surrogate};
 use crate::marginal::Marginal;
 use crate::model::Model;
 use crate::parallel::{self, Monitor};
@@ -35,6 +35,8 @@ pub(super) fn fb_seconds(eb: &EbFit, options: &FbOptions, monitor: &Monitor) -> 
     let whitening = UPKEEP + solution + 10.0 * values;
     let iteration = if eb.statistics.is_exact() && collapsed::is_worthwhile(&marginal) {
         STEPS * (6.0 * UPKEEP + 0.4 * marginal.cost()) + whitening
+    } else if scatter::is_sufficient(model) {
+        STEPS * 2.0 * whitening
     } else if surrogate::is_worthwhile(model) {
         STEPS * whitening + pass(model)
     } else {

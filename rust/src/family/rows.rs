@@ -21,12 +21,21 @@ pub fn evaluate_rows<const K: usize, D: RowDensity<K>>(
     values: &mut Buffer,
     out: Derivatives,
 ) {
+    // Most models leave the last slot constant, and then what depends on it alone leaves the loop.
+    let is_steady = || eta.get(K - 1).is_some_and(|last| is_constant(&last[..rows.y.len()]));
     let fill = match order {
-        Order::First => fill::<K, false, false, D>,
-        Order::Location => fill::<K, true, false, D>,
-        Order::Full => fill::<K, true, true, D>,
+        Order::First if const { K > 1 } && is_steady() => fill::<K, false, false, true, D>,
+        Order::Location if const { K > 1 } && is_steady() => fill::<K, true, false, true, D>,
+        Order::First => fill::<K, false, false, false, D>,
+        Order::Location => fill::<K, true, false, false, D>,
+        Order::Full => fill::<K, true, true, false, D>,
     };
     fill(rows, eta, values, out.first, out.second, out.third);
+}
+
+#[apply(vectorised)]
+fn is_constant(values: &[f64]) -> bool {
+    values.iter().fold(true, |so_far, value| so_far & (*value == values[0]))
 }
 
 /// Zero for a row without weight, even if the derivative has overflowed.
@@ -37,7 +46,13 @@ fn weighted(weight: f64, derivative: f64) -> f64 {
 
 // The outputs are separate arguments so that the compiler knows they do not overlap.
 #[apply(vectorised)]
-fn fill<const K: usize, const CURVED: bool, const FULL: bool, D: RowDensity<K>>(
+fn fill<
+    const K: usize,
+    const CURVED: bool,
+    const FULL: bool,
+    const STEADY: bool,
+    D: RowDensity<K>,
+>(
     rows: Rows,
     eta: &[Buffer],
     values: &mut Buffer,
@@ -51,10 +66,10 @@ fn fill<const K: usize, const CURVED: bool, const FULL: bool, D: RowDensity<K>>(
         values.fill(f64::NAN);
         return;
     }
-    let Rows { y, size, weight } = rows;
+    let (Rows { y, size, weight }, last) = (rows, eta[K - 1].0[0]);
     for row in 0..y.len().min(size.len()).min(weight.len()).min(BLOCK) {
         let mut point = [0.0; K];
-        each!([a] point[a] = eta[a].0[row]);
+        each!([a] point[a] = if STEADY && a == K - 1 { last } else { eta[a].0[row] });
         let (jet, weight) = (D::row(y[row], size[row], Jet::variables(point)), weight[row]);
         values.0[row] = if (weight != 0.0) | jet.value.is_finite() { jet.value } else { 0.0 };
         each!([a] first[a].0[row] = weighted(weight, jet.first(a)));

@@ -4,7 +4,9 @@ use nalgebra::{Cholesky, DVector, Dyn};
 
 use super::chains::Target;
 use super::coordinates::Coordinates;
+use super::outline::{MOST_AXES, Outline};
 use crate::hmc::Density;
+use crate::linalg::dense::log_det;
 use crate::marginal::Marginal;
 use crate::math::random::Random;
 
@@ -12,6 +14,10 @@ use crate::math::random::Random;
 pub(super) struct Collapsed<'a> {
     marginal: Marginal<'a>,
     coordinates: Coordinates,
+    /// Stands in for the density, while there is one.
+    outline: Option<Outline>,
+    /// Whether an outline is wanted, and has yet to be drawn in the present coordinates.
+    is_outline_due: bool,
     /// The latest position, and there the parameters with the coefficients at their conditional
     /// mean and the factor of the coefficients' precision.
     position: Vec<f64>,
@@ -36,11 +42,13 @@ pub(crate) fn is_worthwhile(marginal: &Marginal) -> bool {
 
 impl<'a> Collapsed<'a> {
     /// `marginal` integrates out exactly the coefficients.
-    pub fn new(marginal: Marginal<'a>, coordinates: Coordinates) -> Self {
+    pub fn new(marginal: Marginal<'a>, coordinates: Coordinates, may_outline: bool) -> Self {
         let parameters = coordinates.parameters.clone();
         let (slopes, draw) = (parameters.clone(), parameters.clone());
         Self {
             marginal,
+            outline: None,
+            is_outline_due: may_outline && (1..=MOST_AXES).contains(&coordinates.dimension()),
             coordinates,
             position: Vec::new(),
             parameters,
@@ -51,7 +59,7 @@ impl<'a> Collapsed<'a> {
         }
     }
 
-    /// Moves to `position`, and returns the stretches' log Jacobian.
+    /// Moves to `position`, and returns the log Jacobian.
     fn locate(&mut self, position: &[f64]) -> f64 {
         let log_jacobian = self.coordinates.forward(position);
         position.clone_into(&mut self.position);
@@ -83,6 +91,12 @@ impl Density for Collapsed<'_> {
         if position.is_empty() {
             return 0.0;
         }
+        if std::mem::take(&mut self.is_outline_due) {
+            self.outline = Outline::of(self);
+        }
+        if let Some(outline) = &self.outline {
+            return outline.log_density(position, gradient);
+        }
         let log_jacobian = self.locate(position);
         let penalised = self.marginal.penalised(&self.parameters, &mut self.slopes);
         let (Ok(value), Some(factor)) = (penalised, &self.factor) else { return f64::NAN };
@@ -90,7 +104,8 @@ impl Density for Collapsed<'_> {
             .marginal
             .determinant(&self.parameters, factor, &mut self.slopes)
             .unwrap_or(f64::NAN);
-        value + determinant + log_jacobian + self.coordinates.backward(&mut self.slopes, gradient)
+        self.coordinates.backward(&mut self.slopes, gradient);
+        value + determinant + log_jacobian
     }
 }
 
@@ -98,6 +113,26 @@ impl Target for Collapsed<'_> {
     fn coordinates(&mut self) -> &mut Coordinates {
         self.position.clear();
         &mut self.coordinates
+    }
+
+    fn refine(&mut self, _: &[Vec<f64>]) {
+        self.is_outline_due = self.outline.take().is_some();
+    }
+
+    fn shortfall(&mut self, position: &[f64]) -> Option<f64> {
+        let stand_in = self.outline.as_ref()?.log_density(position, &mut self.slopes);
+        let log_jacobian = self.locate(position);
+        let value = self.marginal.working_value(&self.parameters).zip(self.factor.as_ref());
+        Some(value.map_or(f64::NAN, |(value, factor)| {
+            value + self.marginal.criterion.log_prior(&self.parameters, &mut self.slopes)
+                - 0.5 * log_det(factor)
+                + log_jacobian
+                - stand_in
+        }))
+    }
+
+    fn abandon_surrogate(&mut self) {
+        self.outline = None;
     }
 
     fn record(&mut self, position: &[f64], random: &mut Random) -> (&[f64], &[f64]) {

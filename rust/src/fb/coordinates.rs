@@ -7,6 +7,7 @@
 use nalgebra::{DMatrix, DVector};
 
 use crate::marginal::ScaleMap;
+use crate::math::elementary::Product;
 
 /// The ratio of a precision to its value at the pilot fit, when the `share` of it that comes from a
 /// variance has changed by `change`. With it comes the derivative of its logarithm in ln `change`.
@@ -19,9 +20,8 @@ fn precision_ratio(share: f64, change: f64) -> (f64, f64) {
 /// reference and the group-level coefficients form a funnel with tau where groups are few.
 #[derive(Debug, Clone)]
 pub(super) struct Funnel {
-    /// Tau's index. No axis that is stretched moves it.
+    /// Tau's index.
     pub index: usize,
-    pub map: ScaleMap,
     pub noise: f64,
     /// tau^2 + noise^2 at the pilot fit.
     pub variance: f64,
@@ -59,6 +59,7 @@ pub(super) struct Coordinates {
     pub centre: DVector<f64>,
     /// A row for each parameter, and a column for each coordinate.
     pub axes: DMatrix<f64>,
+    /// The scales, which no axis that is stretched moves.
     pub maps: Vec<(usize, ScaleMap)>,
     pub funnels: Vec<Funnel>,
     pub stretches: Vec<Stretch>,
@@ -68,6 +69,8 @@ pub(super) struct Coordinates {
     // What the latest call of `forward` passed through.
     stretched: DVector<f64>,
     growths: Vec<f64>,
+    /// What each scale's map gave, by the scale's index.
+    mapped: Vec<(f64, f64, f64)>,
     unmapped: DVector<f64>,
     pub parameters: Vec<f64>,
 }
@@ -82,6 +85,7 @@ impl Coordinates {
             learned: None,
             stretched: DVector::zeros(axes.ncols()),
             growths: Vec::new(),
+            mapped: vec![Default::default(); centre.len()],
             unmapped: centre.clone(),
             parameters: centre.as_slice().to_vec(),
             centre,
@@ -93,7 +97,7 @@ impl Coordinates {
         self.axes.ncols()
     }
 
-    /// Sets the parameters from `position`. Returns the log Jacobian of the stretches.
+    /// Sets the parameters from `position`. Returns the log Jacobian.
     pub fn forward(&mut self, position: &[f64]) -> f64 {
         let position = nalgebra::DVectorView::from(position);
         match &self.learned {
@@ -103,50 +107,52 @@ impl Coordinates {
                 self.stretched.gemv(1.0, factor, &position, 1.0);
             }
         }
-        self.growths.clear();
-        for Funnel { index, map, noise, variance } in &self.funnels {
-            let tau = map.at(self.centre[*index] + self.axes.row(*index).tr_dot(&self.stretched)).0;
-            self.growths.push((tau * tau + noise * noise) / variance);
+        let mut volume = Product::default();
+        for &(index, map) in &self.maps {
+            self.mapped[index] =
+                map.at(self.centre[index] + self.axes.row(index).tr_dot(&self.stretched));
+            volume.times(self.mapped[index].1);
         }
-        let mut volume = 1.0;
+        self.growths.clear();
+        for Funnel { index, noise, variance } in &self.funnels {
+            self.growths.push((self.mapped[*index].0.powi(2) + noise * noise) / variance);
+        }
         for stretch in &self.stretches {
             let factor = precision_ratio(stretch.share, 1.0 / stretch.growth(&self.growths))
                 .0
                 .sqrt()
                 .recip();
             self.stretched[stretch.axis] *= factor;
-            volume *= factor;
+            volume.times(factor);
         }
         self.unmapped.copy_from(&self.centre);
         self.unmapped.gemv(1.0, &self.axes, &self.stretched, 1.0);
         self.parameters.copy_from_slice(self.unmapped.as_slice());
-        self.maps
-            .iter()
-            .for_each(|&(index, map)| self.parameters[index] = map.at(self.unmapped[index]).0);
-        let mut log_volume = volume.ln();
+        self.maps.iter().for_each(|&(index, _)| self.parameters[index] = self.mapped[index].0);
         for &Shrunk { index, scale, pilot: [mode, sd], share } in &self.shrunk {
             let (ratio, _) = precision_ratio(share, (sd / self.parameters[scale]).powi(2));
             self.parameters[index] = mode / ratio + (self.unmapped[index] - mode) / ratio.sqrt();
-            log_volume -= 0.5 * ratio.ln();
+            volume.times(ratio.sqrt().recip());
         }
-        log_volume
+        volume.ln()
     }
 
     /// Turns `slopes`, a log density's gradient in the parameters, into `gradient`, that in the
-    /// latest position with every Jacobian. Returns the log Jacobian of the scales' maps.
-    pub fn backward(&self, slopes: &mut [f64], gradient: &mut [f64]) -> f64 {
+    /// latest position with every Jacobian.
+    pub fn backward(&self, slopes: &mut [f64], gradient: &mut [f64]) {
         for &Shrunk { index, scale, pilot: [mode, sd], share } in &self.shrunk {
             let (ratio, elasticity) = precision_ratio(share, (sd / self.parameters[scale]).powi(2));
             let moved = self.parameters[index] + mode / ratio;
             slopes[scale] += (slopes[index] * moved + 1.0) * elasticity / self.parameters[scale];
             slopes[index] /= ratio.sqrt();
         }
-        let pull_back =
-            |&(k, map): &(usize, ScaleMap)| map.pull_back(self.unmapped[k], &mut slopes[k], 1.0);
-        let log_jacobian = self.maps.iter().map(pull_back).sum();
+        for &(index, _) in &self.maps {
+            let (_, stretch, bend) = self.mapped[index];
+            slopes[index] = slopes[index] * stretch + bend;
+        }
         let mut gradient = nalgebra::DVectorViewMut::from(gradient);
         gradient.gemv_tr(1.0, &self.axes, &nalgebra::DVectorView::from(&*slopes), 0.0);
-        for (k, Funnel { index, map, variance, .. }) in self.funnels.iter().enumerate() {
+        for (k, Funnel { index, variance, .. }) in self.funnels.iter().enumerate() {
             let along = |stretch: &Stretch| {
                 let growth = stretch.growth(&self.growths);
                 let (_, elasticity) = precision_ratio(stretch.share, 1.0 / growth);
@@ -155,7 +161,7 @@ impl Coordinates {
                     * stretch.weights[k]
                     / growth
             };
-            let (tau, rate, _) = map.at(self.unmapped[*index]);
+            let (tau, rate, _) = self.mapped[*index];
             let slope = self.stretches.iter().map(along).sum::<f64>() * tau * rate / variance;
             gradient
                 .iter_mut()
@@ -172,7 +178,6 @@ impl Coordinates {
                 gradient[k] = factor.column(k).rows_range(k..).dot(&gradient.rows_range(k..));
             }
         }
-        log_jacobian
     }
 
     /// A position with the scales of `parameters`, and but for the stretches their globals too.

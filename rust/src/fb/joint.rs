@@ -4,6 +4,7 @@ use nalgebra::DMatrix;
 
 use super::chains::Target;
 use super::coordinates::Coordinates;
+use super::scatter::Scatter;
 use super::surrogate::Surrogate;
 use super::whitening::Whitening;
 use crate::hmc::Density;
@@ -17,6 +18,8 @@ pub(super) struct Joint<'a> {
     pull: PullBack,
     /// Stands in for the likelihood in the density, while there is one.
     surrogate: Option<Surrogate>,
+    /// The likelihood itself, where it needs no pass over the rows.
+    scatter: Option<Scatter<'a>>,
     /// It gives the priors.
     criterion: &'a Criterion,
     coordinates: Coordinates,
@@ -32,12 +35,13 @@ impl<'a> Joint<'a> {
     pub fn new(
         (model, criterion): (&'a Model, &'a Criterion),
         (coordinates, whitening): (Coordinates, Whitening),
-        surrogate: Option<Surrogate>,
+        (surrogate, scatter): (Option<Surrogate>, Option<Scatter<'a>>),
     ) -> Self {
         Self {
             sweeper: Sweeper::new(model, false),
             pull: PullBack::of_gradient(model),
             surrogate,
+            scatter,
             criterion,
             coordinates,
             whitening,
@@ -48,7 +52,7 @@ impl<'a> Joint<'a> {
         }
     }
 
-    /// Sets the parameters and the effects. Returns the effects' log prior and the stretches' log Jacobian.
+    /// Sets the parameters and the effects. Returns the effects' log prior and the log Jacobian.
     fn locate(&mut self, position: &[f64]) -> f64 {
         let (outer, z) = position.split_at(self.coordinates.dimension());
         let log_jacobian = self.coordinates.forward(outer);
@@ -61,9 +65,11 @@ impl<'a> Joint<'a> {
     fn likelihood(&mut self) -> f64 {
         let point = Point { parameters: &self.coordinates.parameters, effects: &self.effects };
         self.slopes.fill(0.0);
-        match &mut self.surrogate {
-            Some(surrogate) => surrogate.gradient(point, &mut self.slopes, &mut self.scores),
-            None => self.sweeper.gradient(&self.pull, point, &mut self.slopes, &mut self.scores),
+        let (slopes, scores) = (&mut self.slopes, &mut self.scores);
+        match (&mut self.surrogate, &mut self.scatter) {
+            (Some(surrogate), _) => surrogate.gradient(point, slopes, scores),
+            (_, Some(scatter)) => scatter.gradient(point, slopes, scores),
+            _ => self.sweeper.gradient(&self.pull, point, slopes, scores),
         }
     }
 }
@@ -84,9 +90,9 @@ impl Density for Joint<'_> {
         let (at, [lambda, by_lambda]) = (&self.coordinates.parameters, &mut self.lambda);
         self.whitening.backward(lambda, &mut self.scores, (by_z, by_lambda, &mut self.slopes));
         self.sweeper.model.pull_back_lambda(at, by_lambda, &mut self.slopes);
-        value
-            + self.criterion.log_prior(at, &mut self.slopes)
-            + self.coordinates.backward(&mut self.slopes, outer)
+        let log_prior = self.criterion.log_prior(at, &mut self.slopes);
+        self.coordinates.backward(&mut self.slopes, outer);
+        value + log_prior
     }
 }
 

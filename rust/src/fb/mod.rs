@@ -7,7 +7,9 @@ mod coordinates;
 mod fixed;
 mod groups;
 mod joint;
+mod outline;
 mod pilot;
+pub(crate) mod scatter;
 pub(crate) mod surrogate;
 #[cfg(test)]
 mod tests;
@@ -25,6 +27,7 @@ use collapsed::Collapsed;
 use coordinates::Coordinates;
 use joint::Joint;
 pub(crate) use pilot::root;
+use scatter::Scatter;
 use surrogate::Surrogate;
 use whitening::Whitening;
 
@@ -188,10 +191,11 @@ impl<'a> Sampling<'a> {
         })
     }
 
-    fn collapsed(&'a self, monitor: &'a Monitor) -> Collapsed<'a> {
+    fn collapsed(&'a self, kernel: Kernel, monitor: &'a Monitor) -> Collapsed<'a> {
         Collapsed::new(
             Marginal::on_statistics(self.model, self.statistics.clone(), monitor),
             self.coordinates.clone(),
+            kernel == Kernel::Static && self.rivals.is_empty(),
         )
     }
 
@@ -202,9 +206,14 @@ impl<'a> Sampling<'a> {
     /// A way to make each chain's joint target.
     fn joint(&'a self, surrogate: Option<Surrogate>) -> Result<impl Fn() -> Joint<'a> + Sync> {
         let whitening = Whitening::new(self.model, &self.statistics, &self.pilot[0])?;
-        let posterior = (self.model, &*self.statistics.criterion);
+        let (posterior, scatter) =
+            ((self.model, &*self.statistics.criterion), Scatter::new(self.model));
         Ok(move || {
-            Joint::new(posterior, (self.coordinates.clone(), whitening.clone()), surrogate.clone())
+            Joint::new(
+                posterior,
+                (self.coordinates.clone(), whitening.clone()),
+                (surrogate.clone(), scatter.clone()),
+            )
         })
     }
 
@@ -212,7 +221,7 @@ impl<'a> Sampling<'a> {
         if self.is_collapsed {
             return chains::run(
                 (self.model, &self.rivals),
-                || self.collapsed(monitor),
+                || self.collapsed(schedule.kernel, monitor),
                 schedule,
                 monitor,
             );

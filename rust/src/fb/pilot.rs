@@ -105,9 +105,9 @@ fn add_funnels(
     let (mut slopes, mut blend) = (Vec::new(), DMatrix::zeros(globals.len(), globals.len()));
     for (effect, noise) in marginal.model.effects.iter().zip(marginal.noises(pilot)) {
         let index = effect.scale;
-        let Some(&(_, map)) = layout.maps.iter().find(|(scale, _)| *scale == index) else {
+        if layout.maps.iter().all(|(scale, _)| *scale != index) {
             continue;
-        };
+        }
         let Some((_, slope)) = local.covariance_slopes.iter().find(|(scale, _)| *scale == index)
         else {
             continue;
@@ -122,7 +122,7 @@ fn add_funnels(
         blend += &whitened * total[(index, index)].sqrt() * (1.0 + 0.1 * slopes.len() as f64);
         let variance = pilot[index].powi(2) + noise * noise;
         slopes.push(whitened * (variance / (2.0 * pilot[index].powi(2))));
-        layout.funnels.push(Funnel { index, map, noise, variance });
+        layout.funnels.push(Funnel { index, noise, variance });
     }
     if slopes.is_empty() || globals.is_empty() {
         return Ok(());

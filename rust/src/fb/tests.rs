@@ -2,6 +2,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::chains::Target;
 use super::*;
+use crate::hmc::Density;
 use crate::math::random::Random;
 use crate::specimens::{assert_gradient, models};
 
@@ -31,13 +32,52 @@ fn every_target_has_its_exact_gradient() {
     for (name, model) in models() {
         let sampling = Sampling::of_everything(&model, (&[], true), &monitor).unwrap();
         if sampling.is_collapsed {
-            check_gradient(&name, sampling.collapsed(&monitor));
+            for kernel in [Kernel::Static, Kernel::Nuts] {
+                check_gradient(&name, sampling.collapsed(kernel, &monitor));
+            }
         }
         let sampling = Sampling::of_everything(&model, (&[], false), &monitor).unwrap();
         for surrogate in [None, sampling.surrogate()] {
             check_gradient(&name, sampling.joint(surrogate).unwrap()());
         }
     }
+}
+
+#[test]
+fn sums_of_squares_give_the_likelihood_of_the_rows() {
+    let (models, mut random, mut checked) = (models(), Random::new(5, 0), 0);
+    for ((name, model), mut scatter) in
+        models.iter().filter_map(|case| Some(case).zip(Scatter::new(&case.1)))
+    {
+        let mut draw = |length| (0..length).map(|_| 0.5 * random.normal()).collect::<Vec<f64>>();
+        let (parameters, mut effects) = (draw(model.parameters.len()), draw(model.strata().size()));
+        let point = Point { parameters: &parameters, effects: &effects.clone() };
+        let ours = scatter.gradient(point, &mut vec![0.0; parameters.len()], &mut effects);
+        let rows = crate::model::sweep::Sweeper::new(model, false).log_likelihood(point);
+        assert!((ours - rows).abs() < 1e-11 * rows.abs(), "{name}: {ours} against {rows}");
+        checked += 1;
+    }
+    assert_eq!(checked, 2);
+}
+
+#[test]
+fn an_outline_and_its_shortfall_make_the_density() {
+    let (monitor, mut outlined) = (Monitor::default(), 0);
+    for (name, model) in models().iter().filter(|(_, model)| model.is_conjugate(&model.prior)) {
+        let sampling = Sampling::of_everything(model, (&[], true), &monitor).unwrap();
+        let [mut quick, mut exact] =
+            [Kernel::Static, Kernel::Nuts].map(|kernel| sampling.collapsed(kernel, &monitor));
+        let position: Vec<f64> = (0..exact.dimension()).map(|k| 1.3 - 0.7 * k as f64).collect();
+        let mut unused = position.clone();
+        let stand_in = quick.log_density(&position, &mut unused);
+        let Some(shortfall) = quick.shortfall(&position) else { continue };
+        assert!(
+            (stand_in + shortfall - exact.log_density(&position, &mut unused)).abs() < 1e-9,
+            "{name}"
+        );
+        outlined += 1;
+    }
+    assert!(outlined > 2);
 }
 
 /// The two share no code below the priors: one integrates the lower level, the other walks the rows.

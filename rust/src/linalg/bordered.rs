@@ -44,7 +44,7 @@ pub(crate) struct Reduced {
     pub solutions: Vec<Vec<f64>>,
     pub scores: Vec<Vec<f64>>,
     pub schur: DMatrix<f64>,
-    log_det: OnceLock<(f64, DMatrix<f64>)>,
+    log_det_slope: OnceLock<DMatrix<f64>>,
 }
 
 /// The sum of `columns`, each times its weight.
@@ -198,19 +198,16 @@ impl Bordered {
             solutions,
             scores,
             schur,
-            log_det: OnceLock::new(),
+            log_det_slope: OnceLock::new(),
         })
     }
 
-    /// ln det H / 2, and its derivative in Lambda.
-    pub fn half_log_det<'a>(&self, reduced: &'a Reduced) -> &'a (f64, DMatrix<f64>) {
-        reduced.log_det.get_or_init(|| {
-            let (factor, counts) = (&reduced.factor, self.counts.as_deref());
-            let inverse = factor.inverse(&self.strata.pattern, counts).values;
-            (
-                0.5 * factor.log_det(counts),
-                self.strata.log_det_slope([&self.values, &inverse], &reduced.lambda),
-            )
+    /// The derivative of ln det H / 2 in Lambda.
+    pub fn half_log_det_slope<'a>(&self, reduced: &'a Reduced) -> &'a DMatrix<f64> {
+        reduced.log_det_slope.get_or_init(|| {
+            let inverse =
+                reduced.factor.inverse(&self.strata.pattern, self.counts.as_deref()).values;
+            self.strata.log_det_slope([&self.values, &inverse], &reduced.lambda)
         })
     }
 

@@ -2,6 +2,7 @@
 
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn, SymmetricEigen};
 
+use crate::math::elementary::Product;
 use crate::math::simd::{LANES, apply, vectorised};
 use crate::math::vector::total;
 use crate::{Error, Result};
@@ -12,6 +13,13 @@ pub(crate) const COLLINEAR: f64 = 1e-11;
 /// The Cholesky factorisation of `matrix`, which is called `what` if that fails.
 pub(crate) fn cholesky(matrix: DMatrix<f64>, what: &str) -> Result<Cholesky<f64, Dyn>> {
     matrix.cholesky().ok_or_else(|| Error::Numerical(format!("{what} is not positive definite")))
+}
+
+/// The log determinant of the matrix that `factor` is of.
+pub(crate) fn log_det(factor: &Cholesky<f64, Dyn>) -> f64 {
+    let (root, mut product) = (factor.l_dirty(), Product::default());
+    (0..root.nrows()).for_each(|k| product.times(root[(k, k)]));
+    2.0 * product.ln()
 }
 
 /// The eigenvalues and eigenvectors of a symmetric matrix.

@@ -149,7 +149,10 @@ fn reductions_and_their_slopes_match_dense_elimination() {
                 -0.5 * (precision.cholesky().unwrap().ln_determinant()
                     + (schur * &weights).dot(&weights))
             };
-            let (half, slope) = matrix.half_log_det(&reduced);
+            let (half, slope) = (
+                0.5 * reduced.factor.log_det(matrix.counts.as_deref()),
+                matrix.half_log_det_slope(&reduced),
+            );
             let ours = -half - 0.5 * (&reduced.schur * &weights).dot(&weights);
             assert!((ours - value(&example.lambda)).abs() < 1e-7);
             let mut slope = -slope;

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use nalgebra::DVector;
 
 use crate::family::Role;
+use crate::math::elementary::hyperbolic;
 use crate::model::priors::{Belief, JointPrior};
 use crate::model::{Kind, Model};
 use crate::{Error, Prior, Result};
@@ -64,21 +65,21 @@ pub(crate) enum ScaleMap {
 impl ScaleMap {
     /// The scale, its derivative in u, and the derivative of the logarithm of that.
     pub fn at(self, u: f64) -> (f64, f64, f64) {
-        let hyperbolic = || (u.sinh(), u.sinh().hypot(1.0));
         match self {
             Self::Log => (u.exp(), u.exp(), 1.0),
             Self::Sinh(unit) => {
-                let (sinh, cosh) = hyperbolic();
+                let (sinh, cosh) = hyperbolic(u);
                 (unit * sinh, unit * cosh, sinh / cosh)
             }
             Self::Soft { unit, knee } => {
+                let odds = (-u.abs()).exp();
                 let (softplus, logistic) =
-                    (u.max(0.0) + (-u.abs()).exp().ln_1p(), 1.0 / (1.0 + (-u).exp()));
+                    (u.max(0.0) + odds.ln_1p(), if u > 0.0 { 1.0 } else { odds } / (1.0 + odds));
                 let (scale, stretch, bend) = Self::Sinh(unit).at(knee * softplus);
                 (scale, stretch * knee * logistic, bend * knee * logistic + 1.0 - logistic)
             }
             Self::Fisher => {
-                let (sinh, cosh) = hyperbolic();
+                let (sinh, cosh) = hyperbolic(u);
                 (sinh.atan(), 1.0 / cosh, -sinh / cosh)
             }
             Self::Plain => (u, 1.0, 0.0),

@@ -5,12 +5,21 @@
 
 use std::sync::Arc;
 
-use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
+use nalgebra::{Cholesky, DMatrix, Dyn};
 
 use super::Marginal;
 use crate::linalg::bordered::{Reduced, combination};
-use crate::math::vector::dot;
+use crate::linalg::dense::{log_det, quadratic_form};
 use crate::model::priors::Belief;
+
+/// Overwrites the first entries of `gradient` with the working model's slopes in the globals.
+fn fill_pulls(reduced: &Reduced, (multiplier, contrast): (f64, &[f64]), gradient: &mut [f64]) {
+    let pulls = &mut gradient[..contrast.len() - 1];
+    pulls.fill(0.0);
+    for (column, weight) in reduced.schur.as_slice().chunks(contrast.len()).zip(contrast) {
+        pulls.iter_mut().zip(column).for_each(|(out, entry)| *out += multiplier * weight * entry);
+    }
+}
 
 impl Marginal<'_> {
     pub(super) fn reduce(&mut self, lambda: DMatrix<f64>) -> Option<Arc<Reduced>> {
@@ -64,35 +73,34 @@ impl Marginal<'_> {
         }
     }
 
-    /// The working model's l. Only a conjugate model has a multiplier here. Adds to `gradient`.
+    /// The working model's l. Only a conjugate model has a multiplier here.
+    pub fn working_value(&mut self, at: &[f64]) -> Option<f64> {
+        let ((reduced, roots), contrast) = (self.slice(at)?, self.working.contrast(at));
+        let squares = roots[0] * roots[0] * quadratic_form(&reduced.schur, &contrast);
+        let log_det = reduced.factor.log_det(self.matrix().counts.as_deref());
+        let constant = self.exact.as_ref().map_or(0.0, |exact| exact.constant);
+        Some(self.model.outcomes[0].count * roots[0].ln() - 0.5 * (squares + log_det) + constant)
+    }
+
+    /// The same, adding to `gradient`.
     pub(super) fn working_likelihood(&mut self, at: &[f64], gradient: &mut [f64]) -> Option<f64> {
-        let ((reduced, roots), contrast) =
-            (self.slice(at)?, DVector::from(self.working.contrast(at)));
-        let (matrix, count, multiplier) =
-            (self.matrix(), self.model.outcomes[0].count, roots[0] * roots[0]);
-        let pull = &reduced.schur * &contrast * multiplier;
-        let squares = pull.dot(&contrast);
-        gradient[..contrast.len() - 1].copy_from_slice(&pull.as_slice()[..contrast.len() - 1]);
-        let (half_log_det, slope) = matrix.half_log_det(&reduced);
-        let mut slope = -slope;
-        matrix.add_schur_slope(&reduced, (multiplier, contrast.as_slice()), &mut slope);
+        let ((reduced, roots), contrast) = (self.slice(at)?, self.working.contrast(at));
+        let (matrix, multiplier) = (self.matrix(), roots[0] * roots[0]);
+        fill_pulls(&reduced, (multiplier, &contrast), gradient);
+        let mut slope = -matrix.half_log_det_slope(&reduced);
+        matrix.add_schur_slope(&reduced, (multiplier, &contrast), &mut slope);
         let mut by_log_root = vec![0.0; roots.len()];
-        by_log_root[0] = count - squares;
+        by_log_root[0] =
+            self.model.outcomes[0].count - multiplier * quadratic_form(&reduced.schur, &contrast);
         self.chain((&reduced, &roots), (slope, by_log_root), at, gradient);
-        Some(
-            count * roots[0].ln() - 0.5 * squares - half_log_det
-                + self.exact.as_ref().map_or(0.0, |exact| exact.constant),
-        )
+        self.working_value(at)
     }
 
     /// Overwrites the entries of `gradient` for the globals that have columns, with the slopes of the
     /// working model's l plus the log priors. It skips all that only the scales' slopes need.
     pub fn column_slopes(&mut self, at: &[f64], gradient: &mut [f64]) -> Option<()> {
         let ((reduced, roots), contrast) = (self.slice(at)?, self.working.contrast(at));
-        let columns = reduced.schur.as_slice().chunks(contrast.len()).take(contrast.len() - 1);
-        for (out, column) in gradient.iter_mut().zip(columns) {
-            *out = roots[0] * roots[0] * dot(column, &contrast);
-        }
+        fill_pulls(&reduced, (roots[0] * roots[0], &contrast), gradient);
         self.criterion.log_prior(at, gradient);
         Some(())
     }
@@ -140,7 +148,7 @@ impl Marginal<'_> {
             }
         }
         self.chain((&reduced, &roots), (slope, by_log_root), at, gradient);
-        let mut value = -0.5 * factor.ln_determinant();
+        let mut value = -0.5 * log_det(factor);
         for &(index, tilt) in &self.working.tilts {
             gradient[index] += tilt;
             value += tilt * (at[index] - self.working.origin[index]);

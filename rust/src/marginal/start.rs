@@ -174,7 +174,7 @@ impl<'a> Marginal<'a> {
         }
         let (matrix, solution) =
             (self.matrix(), combination(&reduced.solutions, &self.working.contrast(&at)));
-        let slope = &matrix.half_log_det(&reduced).1;
+        let slope = matrix.half_log_det_slope(&reduced);
         for (index, (effect, noise)) in model.effects.iter().zip(noises).enumerate() {
             let (own, unit) =
                 (&solution[matrix.strata.range(index)], reduced.lambda[(index, index)]);

@@ -94,6 +94,44 @@ pub(crate) fn ln_1p(x: f64) -> f64 {
     assemble(twos, if twos == 0.0 { x } else { mantissa - 1.0 })
 }
 
+/// A product of positive factors, whose logarithm takes one library call unless it nears overflow.
+pub(crate) struct Product {
+    recent: f64,
+    earlier_log: f64,
+}
+
+impl Default for Product {
+    fn default() -> Self {
+        Self { recent: 1.0, earlier_log: 0.0 }
+    }
+}
+
+impl Product {
+    #[inline]
+    pub fn times(&mut self, factor: f64) {
+        self.recent *= factor;
+        if !(1e-100..1e100).contains(&self.recent) {
+            self.earlier_log += std::mem::replace(&mut self.recent, 1.0).ln();
+        }
+    }
+
+    pub fn ln(self) -> f64 {
+        self.earlier_log + self.recent.ln()
+    }
+}
+
+/// sinh x and cosh x, from one exponential.
+#[inline]
+pub(crate) fn hyperbolic(x: f64) -> (f64, f64) {
+    let rise = if x.abs() < 0.34 {
+        x.abs() + x * x * polynomial(&EXP_SERIES, x.abs())
+    } else {
+        x.abs().exp() - 1.0
+    };
+    let inverse = 1.0 / (1.0 + rise);
+    ((0.5 * rise * (1.0 + inverse)).copysign(x), 0.5 * (1.0 + rise + inverse))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -112,6 +150,8 @@ mod tests {
             assert_ulps(exp(x), positive);
             assert_ulps(ln(positive), libm::log(positive));
             assert_ulps(ln_1p(positive), libm::log1p(positive));
+            assert_ulps(hyperbolic(x).0, libm::sinh(x));
+            assert_ulps(hyperbolic(x).1, libm::cosh(x));
         }
     }
 

@@ -10,6 +10,7 @@ use super::covariance::angle_places;
 use super::{CoefficientPrior, Kind, Model, Parameter, Part, Units};
 use crate::family::{Link, Role};
 use crate::linalg::dense::cholesky;
+use crate::math::elementary::{Product, hyperbolic};
 use crate::prior::{DEFAULT_SCALE, DEFAULT_SLOPE_SD};
 use crate::{Error, Prior, Result};
 
@@ -259,7 +260,7 @@ impl JointPrior {
         at: &[f64],
         gradient: &mut [f64],
     ) -> f64 {
-        let mut total = 0.0;
+        let (mut total, mut sds) = (0.0, Product::default());
         let mut columns = self.precision.as_slice().chunks_exact(self.whitened.len().max(1));
         for index in indices {
             let x = at[index];
@@ -275,19 +276,25 @@ impl JointPrior {
                     (0.5 * x * slope, slope)
                 }
                 Belief::Shared(scale) => {
-                    let (sd, square) = (at[scale], (x / at[scale]).powi(2));
-                    gradient[scale] += (square - 1.0) / sd;
-                    (-0.5 * square - sd.ln(), -x / (sd * sd))
+                    let inverse = 1.0 / at[scale];
+                    let square = (x * inverse).powi(2);
+                    gradient[scale] += (square - 1.0) * inverse;
+                    sds.times(at[scale]);
+                    (-0.5 * square, -x * inverse * inverse)
                 }
                 Belief::Angle(shape) => {
-                    ((2.0 * shape - 1.0) * x.cos().ln(), (1.0 - 2.0 * shape) * x.tan())
+                    let (sine, cosine) = x.sin_cos();
+                    ((2.0 * shape - 1.0) * cosine.ln(), (1.0 - 2.0 * shape) * sine / cosine)
                 }
-                Belief::Fisher(shape) => (-2.0 * shape * x.cosh().ln(), -2.0 * shape * x.tanh()),
+                Belief::Fisher(shape) => {
+                    let (sinh, cosh) = hyperbolic(x);
+                    (-2.0 * shape * cosh.ln(), -2.0 * shape * sinh / cosh)
+                }
             };
             total += value;
             gradient[index] += slope;
         }
-        total
+        total - sds.ln()
     }
 
     /// The constant that [`log_kernel`](Self::log_kernel) leaves out, for globals. A flat prior has

@@ -15,7 +15,7 @@ use super::runs::{Block, Index};
 use super::{Kind, Model};
 use crate::Prior;
 use crate::family::{Derivatives, Link, Role, Slot, pair};
-use crate::math::elementary::exp;
+use crate::math::elementary::{exp, hyperbolic};
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{Buffer, add_product, combine, dot, multiply, sum};
 
@@ -115,7 +115,10 @@ impl Model {
 
     /// The angles of the residuals' correlation matrix.
     pub(crate) fn residual_angles(&self, at: &[f64]) -> Vec<f64> {
-        at[self.residual_block().1..self.scales().start].iter().map(|u| u.sinh().atan()).collect()
+        at[self.residual_block().1..self.scales().start]
+            .iter()
+            .map(|&u| hyperbolic(u).0.atan())
+            .collect()
     }
 }
 
