@@ -3,6 +3,7 @@
 from robbins import datasets, plot, priors, shrink
 from robbins._core import __version__
 from robbins.advice import Evidence, Recommendation, fit_auto, recommend
+from robbins.batch import Batch, fit_many
 from robbins.calibration import Calibration, SamplerCalibration, calibrate, calibrate_sampler
 from robbins.checks import Loo, compare_loo
 from robbins.comparison import Comparison, Risk, compare
@@ -24,6 +25,7 @@ from robbins.loading import load
 from robbins.model import Model
 
 __all__ = [
+    "Batch",
     "BoundaryWarning",
     "Calibration",
     "Comparison",
@@ -56,6 +58,7 @@ __all__ = [
     "fit_auto",
     "fit_eb",
     "fit_fb",
+    "fit_many",
     "load",
     "plot",
     "priors",

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from numbers import Integral, Real
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from robbins.errors import InputError
+from robbins.errors import InputError, MissingExtraError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,22 +17,35 @@ T = TypeVar("T")
 MOST_THREADS = 1024
 
 
+def refuse_unknown(caller: str, names: Iterable[str], known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            from difflib import get_close_matches
+
+            close = get_close_matches(name, known, n=1)
+            hint = f'did you mean "{close[0]}"?' if close else f"it takes {', '.join(known)}"
+            raise InputError(f'{caller} has no option "{name}"; {hint}')
+
+
+def extra(module: str, name: str) -> Any:
+    """A module that comes with the extra `name`."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        message = f'this needs {module}: install it with pip install "robbins[{name}]"'
+        raise MissingExtraError(message) from error
+
+
 def known_keywords(function: Callable[P, T]) -> Callable[P, T]:
     """Makes an unknown keyword an `InputError` that names the nearest known one."""
     code = function.__code__
-    known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    known, names = [name for name in arguments if name not in ("self", "cls")], set(arguments)
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        for name in kwargs:
-            if name not in known:
-                from difflib import get_close_matches
-
-                options = [option for option in known if option not in ("self", "cls")]
-                close = get_close_matches(name, options, n=1)
-                hint = f'did you mean "{close[0]}"?' if close else f"it takes {', '.join(options)}"
-                caller = function.__qualname__.removesuffix(".__init__")
-                raise InputError(f'{caller} has no option "{name}"; {hint}')
+        if not kwargs.keys() <= names:
+            refuse_unknown(function.__qualname__.removesuffix(".__init__"), kwargs, known)
         return function(*args, **kwargs)
 
     return checked

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robbins import _core
+from robbins._arguments import extra
 from robbins._frames import label_index
-from robbins.errors import InputError, MissingExtraError
+from robbins.errors import InputError
 
 if TYPE_CHECKING:
     from robbins.checks import Checkable
@@ -42,11 +42,7 @@ def _posterior(checker: _core.Checks) -> tuple[_Variables, dict[str, Any]]:
 
 
 def convert(fit: Checkable, log_likelihood: bool, predictive_seed: int | None) -> Any:
-    try:
-        arviz, xarray = import_module("arviz"), import_module("xarray")
-    except ImportError as error:
-        message = 'to_arviz needs ArviZ: install it with `pip install "robbins[arviz]"`'
-        raise MissingExtraError(message) from error
+    arviz, xarray = extra("arviz", "arviz"), extra("xarray", "arviz")
     checker, index = fit._checker, fit.model._index
     weights, (chains, draws) = checker.frequencies(), checker.shape()
     kept = slice(None) if weights.all() else np.flatnonzero(weights)

@@ -13,6 +13,8 @@ _Table: TypeAlias = tuple[list[list[str]], _Array]
 _NamedRows: TypeAlias = tuple[list[str], _Array]
 _Choice: TypeAlias = tuple[str | None, str, float]
 _League: TypeAlias = tuple[str | None, str | None, _Choice]
+_EbOptions: TypeAlias = tuple[str, str, float, int | None, int, int]
+_FbOptions: TypeAlias = tuple[int, int, int, int, float, str, dict[str, float]]
 _Request: TypeAlias = tuple[str, str, _Choice]
 
 @final
@@ -21,6 +23,7 @@ class Specification:
         cls, formula: list[str] | tuple[str, list[str], str | None], options: dict[str, Any]
     ) -> Specification: ...
     def columns(self) -> list[str]: ...
+    def outcomes(self) -> int: ...
 
 @final
 class Model:
@@ -79,7 +82,7 @@ class EbFit:
     def __new__(
         cls,
         model: Model,
-        options: tuple[str, str, float, int | None, int, int],
+        options: _EbOptions,
         threads: int | None,
     ) -> EbFit: ...
     def tables(self) -> Tables: ...
@@ -100,8 +103,7 @@ class FbFit:
     def __new__(
         cls,
         model: Model,
-        options: tuple[int, int, int, int, float, str],
-        fixed: dict[str, float],
+        options: _FbOptions,
         threads: int | None,
         progress: Callable[[int, int], None] | None,
     ) -> FbFit: ...
@@ -115,6 +117,15 @@ class FbFit:
 def compare(
     eb: EbFit, fb: FbFit, level: float
 ) -> tuple[_NamedRows, _NamedRows, tuple[float, float, float, int], bool, str]: ...
+def batch_columns(specification: Specification, split: object) -> list[str]: ...
+def fit_many(
+    specification: Specification,
+    data: tuple[Payload, object],
+    options: tuple[object, Sequence[object], float],
+    threads: int | None,
+    progress: Callable[[int, int], None] | None,
+) -> tuple[list[Any], dict[str, Any], list[dict[str, Any]], list[tuple[str, str]]]: ...
+def moderate(columns: list[_Array]) -> _Array: ...
 def to_bytes(subject: Model | Tables) -> tuple[bytes, int | None]: ...
 def from_bytes(bytes: bytes, threads: int | None) -> tuple[Model, EbFit | FbFit | None, str]: ...
 def save_file(subject: Model | Tables, attachment: str, path: str) -> None: ...

@@ -32,7 +32,7 @@ def _bar(done: int, planned: int, unit: str) -> Any:
         from tqdm.auto import tqdm
     else:
         from tqdm import tqdm  # type: ignore[assignment]
-    return tqdm(desc="Sampling", unit=f" {unit}", leave=False, initial=done, total=planned or None)
+    return tqdm(desc="Fitting", unit=f" {unit}", leave=False, initial=done, total=planned or None)
 
 
 @contextmanager

@@ -189,15 +189,26 @@ def fit_eb(
         condition_limit: Above this condition number, the upper level's Hessian gets a ridge.
         threads: By default every core. The result does not depend on it.
     """
+    options = eb_options(method, correction, quadrature, replicates, seed, condition_limit)
+    core = _core.EbFit(instance("model", model, Model)._core, options, thread_count(threads))
+    return EbFit(model, core, method, correction)
+
+
+def eb_options(
+    method: object,
+    correction: object,
+    quadrature: object,
+    replicates: object,
+    seed: object,
+    condition_limit: object,
+) -> _core._EbOptions:
     names = text("method", method), text("correction", correction)
     if correction != "bootstrap" and (replicates is not None or seed is not None):
         raise InputError('replicates and seed are for correction="bootstrap" alone')
-    options = (
+    return (
         *names,
         number("condition_limit", condition_limit),
         None if quadrature is None else whole("quadrature", quadrature),
         1000 if replicates is None else whole("replicates", replicates),
         0 if seed is None else seed_or_fresh(seed),
     )
-    core = _core.EbFit(instance("model", model, Model)._core, options, thread_count(threads))
-    return EbFit(model, core, method, correction)

@@ -134,12 +134,24 @@ def fit_fb(
         sampler: "static" trajectories, "nuts", or "auto": static, then NUTS if that mixed badly.
     """
     seed = seed_or_fresh(seed)
-    sizes = whole("chains", chains), whole("draws", draws), seed, whole("warmup", warmup)
-    options = (*sizes, number("target_acceptance", target_acceptance), text("sampler", sampler))
+    options = fb_options(chains, draws, seed, fixed, warmup, target_acceptance, sampler)
     packed = instance("model", model, Model)._core
+    with progress_bar(progress) as report:
+        core = _core.FbFit(packed, options, thread_count(threads), report)
+    return FbFit(model, core, seed)
+
+
+def fb_options(
+    chains: object,
+    draws: object,
+    seed: int,
+    fixed: Mapping[str, float] | EbFit | None,
+    warmup: object,
+    target_acceptance: object,
+    sampler: object,
+) -> _core._FbOptions:
+    sizes = whole("chains", chains), whole("draws", draws), seed, whole("warmup", warmup)
     given = fixed.upper_level if isinstance(fixed, EbFit) else {} if fixed is None else fixed
     instance("fixed", given, Mapping)  # type: ignore[type-abstract]
     held = {text("a key of fixed", name): number(name, value) for name, value in given.items()}
-    with progress_bar(progress) as report:
-        core = _core.FbFit(packed, options, held, thread_count(threads), report)
-    return FbFit(model, core, seed)
+    return *sizes, number("target_acceptance", target_acceptance), text("sampler", sampler), held

@@ -81,18 +81,22 @@ class Model:
         missing: str = "drop",
         threads: int | None = None,
     ) -> None:
-        several = formula if isinstance(formula, list | tuple) else [formula]
-        formulas = [text("formula", one) for one in several]
         columns = {"se": se, "trials": trials, "offset": offset, "precision": precision}
-        options = {
-            **by_outcome({"family": family, "link": link, "anchor": anchor, **columns}, slots),
-            "weights": optional_text("weights, a column's name,", weights),
-            "correlate_anchors": instance("correlate_anchors", correlate_anchors, bool),
-            "correlate_residuals": instance("correlate_residuals", correlate_residuals, bool),
-        }
-        specification = _specify(formulas, options, priors, missing)
+        self.formula, specification = specify(
+            formula,
+            slots,
+            weights,
+            priors,
+            correlate_anchors,
+            correlate_residuals,
+            missing,
+            family=family,
+            link=link,
+            anchor=anchor,
+            **columns,
+        )
         payload = read_frame(frame, specification.columns())
-        self.formula, self._index = "; ".join(formulas), row_index(frame)
+        self._index = row_index(frame)
         self._matrix_names: list[str] | None = None
         self._build(specification, payload, threads)
 
@@ -206,6 +210,28 @@ class Model:
         groups = (f"Groups of {name}: {size:,}" for name, size in self._core.groupings())
         lines = [f"Model: {self.formula}", f"{self.family}; {self.rows:,} rows", *slots, *groups]
         return Text.of(["\n".join(lines), *paragraphs("Note", self.notes)])._repr_html_()
+
+
+def specify(
+    formula: object,
+    slots: object,
+    weights: object,
+    priors: Priors | None,
+    correlate_anchors: object,
+    correlate_residuals: object,
+    missing: str,
+    **settings: object,
+) -> tuple[str, _core.Specification]:
+    """The formulas as one text, and the checked arguments of `Model`."""
+    several = formula if isinstance(formula, list | tuple) else [formula]
+    formulas = [text("formula", one) for one in several]
+    options = {
+        **by_outcome(settings, slots),
+        "weights": optional_text("weights, a column's name,", weights),
+        "correlate_anchors": instance("correlate_anchors", correlate_anchors, bool),
+        "correlate_residuals": instance("correlate_residuals", correlate_residuals, bool),
+    }
+    return "; ".join(formulas), _specify(formulas, options, priors, missing)
 
 
 def _specify(

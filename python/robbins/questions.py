@@ -60,7 +60,7 @@ class Questions(ABC):
             weights: Such as {"x": 1, "z": -1}; or a list of those, or a dict of them by label. A
                 key is a term of `coef`, or a name among the draws such as "theta[school][A]".
         """
-        labels, sums = zip(*_labelled_sums(weights), strict=True)
+        labels, sums = zip(*labelled_sums(weights), strict=True)
         cut, chosen = number("threshold", threshold), choice(outcome, slot, level)
         values = self._questions.contrasts(sums, cut, chosen)
         return table(values, _TAILS, label_index(labels, "contrast"))
@@ -184,7 +184,7 @@ class Questions(ABC):
         return table(values, (*ESTIMATES, "df", "p_value"), index)
 
 
-def _labelled_sums(weights: Any) -> list[tuple[str, list[tuple[str, float]]]]:
+def labelled_sums(weights: Any) -> list[tuple[str, list[tuple[str, float]]]]:
     example = 'weights must be like {"x": 1, "z": -1}, or a list or a dict of those'
     given: list[tuple[str | None, Any]] = [(None, weights)]
     if isinstance(weights, Mapping):

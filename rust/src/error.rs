@@ -54,6 +54,15 @@ impl Error {
     }
 }
 
+/// Runs `work`, and turns a panic in it into an error.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+        Err(Error::Numerical(format!("a fault in robbins itself: {text}")))
+    })
+}
+
 /// The first `most` of `items`, quoted and joined by commas.
 pub(crate) fn quoted(items: &[impl AsRef<str>], most: usize) -> String {
     let shown: Vec<String> =

@@ -22,6 +22,7 @@
 //! ```
 
 pub mod advice;
+pub mod batch;
 pub mod calibrate;
 pub mod checks;
 pub mod compare;
@@ -48,10 +49,11 @@ pub mod shrink;
 mod specimens;
 
 pub use advice::{fit_auto, recommend};
+pub use batch::fit_many;
 pub use calibrate::{calibrate, calibrate_sampler};
 pub use compare::compare;
 pub use eb::{EbFit, EbOptions, fit_eb};
-pub use error::{Error, Result};
+pub use error::{Error, Result, guarded};
 pub use fb::{FbFit, FbOptions, fit_fb};
 pub use marginal::Method;
 pub use model::{Model, ModelOptions};

@@ -45,6 +45,17 @@ pub(crate) fn map<T: Send, R: Send>(
     }
 }
 
+/// As [`map`], with the items dealt out singly, for work whose length varies.
+pub(crate) fn map_in_turn<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync + Send,
+) -> Vec<R> {
+    match threads() {
+        0 | 1 => items.into_iter().map(work).collect(),
+        _ => Vec::from_iter(items).into_par_iter().with_max_len(1).map(work).collect(),
+    }
+}
+
 /// Applies `work` to every item in place, without allocating.
 pub(crate) fn for_each<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync + Send) {
     if items.len() < 2 || threads() < 2 {

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from robbins._arguments import instance
-from robbins.errors import MissingExtraError
+from robbins._arguments import extra, instance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,11 +17,9 @@ MOST_LABELS = 40
 
 def axes(ax: Axes | None, height: float = 4.2) -> Axes:
     """The caller's axes, or those of a new figure."""
-    try:
-        from matplotlib.axes import Axes
-    except ImportError as error:
-        message = 'plots need matplotlib: install it with pip install "robbins[plot]"'
-        raise MissingExtraError(message) from error
+    extra("matplotlib", "plot")
+    from matplotlib.axes import Axes
+
     if ax is not None:
         return instance("ax", ax, Axes)
     from matplotlib import pyplot

@@ -20,6 +20,31 @@ pub const SAMPLING: usize = usize::MAX;
 /// The names, the inflation of each, and each slot's constants.
 type Correction = (Vec<String>, Vec<f64>, Vec<Vec<f64>>);
 
+/// The method, the correction, the condition limit, the nodes, the replicates and the seed.
+#[derive(FromPyObject)]
+pub struct PyEbOptions(String, String, f64, Option<usize>, usize, u64);
+
+/// The chains, draws, seed, warm-up, target acceptance, sampler and fixed values.
+#[derive(FromPyObject)]
+pub struct PyFbOptions(usize, usize, u64, usize, f64, String, BTreeMap<String, f64>);
+
+impl PyEbOptions {
+    pub fn convert(self) -> PyResult<EbOptions> {
+        let Self(method, correction, condition_limit, quadrature, replicates, seed) = self;
+        let (method, correction) =
+            (method.parse().map_err(raise)?, correction.parse().map_err(raise)?);
+        Ok(EbOptions { method, correction, condition_limit, quadrature, replicates, seed })
+    }
+}
+
+impl PyFbOptions {
+    pub fn convert(self) -> PyResult<FbOptions> {
+        let Self(chains, draws, seed, warmup, target_acceptance, sampler, fixed) = self;
+        let sampler = sampler.parse().map_err(raise)?;
+        Ok(FbOptions { chains, draws, seed, warmup, target_acceptance, sampler, fixed })
+    }
+}
+
 #[pyclass(frozen, module = "robbins._core")]
 pub struct EbFit {
     pub fit: Arc<robbins::EbFit>,
@@ -32,22 +57,17 @@ impl EbFit {
     fn new(
         py: Python<'_>,
         model: &Model,
-        options: (String, String, f64, Option<usize>, usize, u64),
+        options: PyEbOptions,
         threads: Option<usize>,
     ) -> PyResult<Self> {
-        let (method, correction, condition_limit, quadrature, replicates, seed) = options;
-        let size = if correction == "bootstrap" { SAMPLING } else { model.0.size() };
-        let fit = Job::sized(threads, size).run(py, |monitor| {
-            let options = EbOptions {
-                method: method.parse()?,
-                correction: correction.parse()?,
-                condition_limit,
-                quadrature,
-                replicates,
-                seed,
-            };
-            robbins::fit_eb(&model.0, &options, monitor)
-        })?;
+        let options = options.convert()?;
+        let size = if options.correction == robbins::Correction::Bootstrap {
+            SAMPLING
+        } else {
+            model.0.size()
+        };
+        let fit = Job::sized(threads, size)
+            .run(py, |monitor| robbins::fit_eb(&model.0, &options, monitor))?;
         Ok(Self { fit: Arc::new(fit), threads })
     }
 
@@ -130,25 +150,13 @@ impl FbFit {
     fn new(
         py: Python<'_>,
         model: &Model,
-        options: (usize, usize, u64, usize, f64, String),
-        fixed: BTreeMap<String, f64>,
+        options: PyFbOptions,
         threads: Option<usize>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
-        let (chains, draws, seed, warmup, target_acceptance, sampler) = options;
-        let fit =
-            Job { threads, size: SAMPLING, progress: progress.as_ref() }.run(py, |monitor| {
-                let options = FbOptions {
-                    chains,
-                    draws,
-                    seed,
-                    warmup,
-                    target_acceptance,
-                    sampler: sampler.parse()?,
-                    fixed,
-                };
-                robbins::fit_fb(&model.0, &options, monitor)
-            })?;
+        let options = options.convert()?;
+        let fit = Job { threads, size: SAMPLING, progress: progress.as_ref() }
+            .run(py, |monitor| robbins::fit_fb(&model.0, &options, monitor))?;
         Ok(Self { fit: Arc::new(fit), threads })
     }
 

@@ -95,7 +95,7 @@ impl PyColumn<'_> {
     }
 }
 
-fn read_label(label: &Bound<'_, PyAny>) -> PyResult<Label> {
+pub fn read_label(label: &Bound<'_, PyAny>) -> PyResult<Label> {
     if let Ok(text) = label.cast::<PyString>() {
         Ok(Label::Text(text.to_str()?.to_owned()))
     } else if let Ok(number) = label.cast::<PyFloat>() {

@@ -3,18 +3,24 @@
 use pyo3::prelude::*;
 
 mod advice;
+mod batch;
 mod calibrate;
 mod checks;
 mod draws;
 mod error;
 mod fits;
 mod frame;
+mod matrix;
 mod model;
 mod questions;
 mod runtime;
 mod save;
 mod shrink;
 mod tables;
+
+/// A small fit makes thousands of tiny allocations, which took a quarter of its time in the C library.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -26,6 +32,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<questions::Questions>()?;
     module.add_class::<checks::Checks>()?;
     module.add_class::<checks::Loo>()?;
+    module.add_function(wrap_pyfunction!(batch::batch_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(batch::fit_many, module)?)?;
+    module.add_function(wrap_pyfunction!(batch::moderate, module)?)?;
     module.add_function(wrap_pyfunction!(calibrate::calibrate, module)?)?;
     module.add_function(wrap_pyfunction!(calibrate::calibrate_sampler, module)?)?;
     module.add_function(wrap_pyfunction!(advice::fit_auto, module)?)?;

@@ -184,7 +184,7 @@ pub fn notes_to_python(notes: &[Note]) -> Vec<(String, String)> {
 
 /// A model without its data.
 #[pyclass(frozen, module = "robbins._core")]
-pub struct Specification(Vec<Formula>, ModelOptions);
+pub struct Specification(pub Vec<Formula>, pub ModelOptions);
 
 #[pymethods]
 impl Specification {
@@ -193,6 +193,10 @@ impl Specification {
         let formulas = formula.convert().map_err(raise)?;
         let options = options.convert(&formulas).map_err(raise)?;
         Ok(Self(formulas, options))
+    }
+
+    fn outcomes(&self) -> usize {
+        self.0.iter().map(|formula| formula.outcomes.len()).sum()
     }
 
     fn columns(&self) -> PyResult<Vec<String>> {

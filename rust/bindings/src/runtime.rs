@@ -1,14 +1,13 @@
 //! Runs the crate's work without the interpreter lock, on a pool that survives `fork`, and lets
 //! Ctrl-C stop it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use robbins::{Error, Monitor, parallel};
+use robbins::{Error, Monitor, guarded, parallel};
 
 use crate::error::raise;
 
@@ -43,14 +42,6 @@ fn pool(_attached: Python<'_>, threads: Option<usize>) -> PyResult<Arc<ThreadPoo
     Ok(latest.insert((process, threads, Arc::new(pool))).2.clone())
 }
 
-fn guarded<T>(work: impl FnOnce() -> robbins::Result<T>) -> robbins::Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-        Err(Error::Numerical(format!("a fault in robbins itself: {text}")))
-    })
-}
-
 impl Job<'_> {
     pub fn sized(threads: Option<usize>, size: usize) -> Self {
         Self { threads, size, progress: None }
@@ -65,23 +56,32 @@ impl Job<'_> {
         if self.size < SMALL {
             return py.detach(|| parallel::serially(|| guarded(|| work(monitor)))).map_err(raise);
         }
-        let pool = pool(py, self.threads)?;
         let (sender, receiver) = mpsc::channel();
-        // Only the main thread sees signals, so this one waits and watches while the pool works.
+        let task = move || drop(sender.send(guarded(|| work(monitor))));
+        // Only the main thread sees signals, so this one waits and watches while others work.
+        let wait = move || loop {
+            match receiver.recv_timeout(POLL) {
+                Ok(result) => return result.map_err(raise),
+                Err(RecvTimeoutError::Disconnected) => return Err(raise(Error::Interrupted)),
+                Err(RecvTimeoutError::Timeout) => {
+                    self.watch(monitor).inspect_err(|_| monitor.cancel())?
+                }
+            }
+        };
+        if self.threads == Some(1) {
+            // A thread of its own, so that calls from several Python threads run side by side.
+            return py.detach(move || {
+                std::thread::scope(|scope| {
+                    scope.spawn(|| parallel::serially(task));
+                    wait()
+                })
+            });
+        }
+        let pool = pool(py, self.threads)?;
         py.detach(move || {
             pool.in_place_scope(|scope| {
-                scope.spawn(move |_| drop(sender.send(guarded(|| work(monitor)))));
-                loop {
-                    match receiver.recv_timeout(POLL) {
-                        Ok(result) => return result.map_err(raise),
-                        Err(RecvTimeoutError::Disconnected) => {
-                            return Err(raise(Error::Interrupted));
-                        }
-                        Err(RecvTimeoutError::Timeout) => {
-                            self.watch(monitor).inspect_err(|_| monitor.cancel())?
-                        }
-                    }
-                }
+                scope.spawn(|_| task());
+                wait()
             })
         })
     }

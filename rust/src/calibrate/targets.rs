@@ -53,7 +53,7 @@ impl Targets {
 
     pub fn approximated(&self, intervals: &Intervals) -> Vec<Estimate> {
         let members = self.members.iter().map(|one| intervals.estimate(intervals.combination(one)));
-        self.singles.iter().map(|&(_, one)| intervals.quantity(one)).chain(members).collect()
+        self.singles.iter().map(|&(_, one)| intervals.quantity(one).0).chain(members).collect()
     }
 
     pub fn sampled(&self, model: &Model, draws: &Draws, level: f64) -> Vec<Estimate> {

@@ -106,7 +106,7 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
     let upper: Vec<UpperGap> = (positions().zip(summaries))
         .map(|((_, &quantity), fb)| UpperGap {
             name: quantity.name(model),
-            eb: intervals[1].quantity(quantity),
+            eb: intervals[1].quantity(quantity).0,
             fb,
         })
         .collect();

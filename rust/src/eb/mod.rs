@@ -94,7 +94,8 @@ pub struct EbFit {
 }
 
 impl EbOptions {
-    fn validate(&self, model: &Model) -> Result<()> {
+    /// The checks that hold for any model.
+    pub(crate) fn validate_settings(&self) -> Result<()> {
         let fault = match self.quadrature {
             _ if !(self.condition_limit > 1.0 && self.condition_limit <= 1e15) => {
                 "condition_limit must be above 1 and at most 1e15"
@@ -103,12 +104,17 @@ impl EbOptions {
                 "replicates must be from 100 to 1,000,000"
             }
             Some(0 | 101..) => "quadrature must be from 1 to 100 nodes",
-            Some(2..) if !model.admits_quadrature() => {
-                "quadrature needs one outcome with one group effect, such as (1 | g): use full Bayes"
-            }
-            _ => return self.correction.shares(model, 0.95).map(drop),
+            _ => return Ok(()),
         };
         Err(Error::Input(fault.into()))
+    }
+
+    fn validate(&self, model: &Model) -> Result<()> {
+        self.validate_settings()?;
+        if self.quadrature > Some(1) && !model.admits_quadrature() {
+            return Err(Error::Input("quadrature needs one outcome with one group effect, such as (1 | g): use full Bayes".into()));
+        }
+        self.correction.shares(model, 0.95).map(drop)
     }
 }
 

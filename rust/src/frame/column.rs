@@ -52,6 +52,16 @@ impl Column<'_> {
         }
     }
 
+    pub(super) fn take(&self, rows: &[u32]) -> Column<'static> {
+        match self {
+            Self::Numbers(numbers) => numbers.gather(rows).into(),
+            Self::Integers(values) => {
+                rows.iter().map(|&row| values[row as usize]).collect::<Vec<_>>().into()
+            }
+            Self::Factor(factor) => factor.take(rows).into(),
+        }
+    }
+
     pub(super) fn has_missing(&self) -> bool {
         match self {
             Self::Numbers(numbers) => numbers.has_missing(),

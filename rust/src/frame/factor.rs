@@ -82,6 +82,26 @@ impl<'a> Factor<'a> {
         self.declared
     }
 
+    /// A copy of some `rows`. Its cost does not grow with the labels that those do not use.
+    pub(super) fn take(&self, rows: &[u32]) -> Factor<'static> {
+        let mut codes: Vec<i32> = rows.iter().map(|&row| self.codes[row as usize]).collect();
+        if self.labels.len() <= rows.len() / 8 {
+            return Factor {
+                codes: codes.into(),
+                labels: self.labels.clone(),
+                declared: self.declared,
+            };
+        }
+        let mut places: FxHashMap<i32, i32> =
+            codes.iter().filter(|code| **code >= 0).map(|&code| (code, 0)).collect();
+        let mut used: Vec<i32> = places.keys().copied().collect();
+        used.sort_unstable();
+        places.extend(used.iter().copied().zip(0..));
+        codes.iter_mut().for_each(|code| *code = places.get(code).copied().unwrap_or(-1));
+        let labels = used.iter().map(|&code| self.labels[code as usize].clone()).collect();
+        Factor { codes: codes.into(), labels, declared: self.declared }
+    }
+
     pub(super) fn code(&self, row: u32) -> Option<usize> {
         usize::try_from(*self.codes.get(row as usize)?).ok()
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -35,7 +36,25 @@ pub(super) enum Key<'a> {
     Text(&'a str),
 }
 
+// NaN is a missing value, and never a label.
+impl Eq for Label {}
+
+impl Hash for Label {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
 impl Label {
+    /// A text that is the same for labels of the same level, such as 10 and 10.0.
+    pub(crate) fn canonical(&self) -> String {
+        match self.key() {
+            Key::Whole(value) => value.to_string(),
+            Key::Time(time) => time.to_string(),
+            _ => self.to_string(),
+        }
+    }
+
     /// The label as a number, if it is one. False is 0 and true is 1.
     pub fn as_number(&self) -> Option<f64> {
         match *self {

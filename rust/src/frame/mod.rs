@@ -79,6 +79,18 @@ impl<'a> Frame<'a> {
         self
     }
 
+    /// Adds a column of the frame's length, in place of any that has its name.
+    pub(crate) fn replace(&mut self, name: &str, values: Vec<f64>) {
+        self.columns.insert(name.into(), values.into());
+    }
+
+    /// A copy of some `rows` of the columns `names`.
+    pub(crate) fn take(&self, names: &[String], rows: &[u32]) -> Result<Frame<'static>> {
+        names.iter().try_fold(Frame::of_length(rows.len())?, |frame, name| {
+            frame.with(name, self.column(name)?.take(rows))
+        })
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.rows.unwrap_or(0)

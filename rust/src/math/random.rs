@@ -16,6 +16,17 @@ impl Random {
         Self(Xoshiro256PlusPlus::seed_from_u64(scrambled ^ stream))
     }
 
+    /// The stream named by `seed` and a text.
+    pub fn named(seed: u64, name: &str) -> Self {
+        name.bytes()
+            .fold(Self::new(seed, 0), |mut random, byte| Self::new(random.0.random(), byte.into()))
+    }
+
+    /// A seed for other streams. It fits in a signed integer.
+    pub fn seed(&mut self) -> u64 {
+        self.0.random::<u64>() >> 1
+    }
+
     /// A draw from the uniform distribution on [0, 1).
     #[inline]
     pub fn uniform(&mut self) -> f64 {

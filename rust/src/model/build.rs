@@ -14,7 +14,7 @@ use crate::family::Role;
 use crate::formula::{Formula, GroupTerm};
 use crate::frame::Frame;
 use crate::math::weighted::quantile;
-use crate::{NoteKind, Result};
+use crate::{Note, NoteKind, Result};
 
 fn is_of(term: &GroupTerm, grouping: &Grouping) -> bool {
     term.factors.len() == grouping.factors.len()
@@ -52,6 +52,23 @@ fn knot_range(own: Option<Vec<f64>>, centre: f64) -> (f64, f64) {
     own.retain(|estimate| estimate.is_finite());
     let [low, high] = [0.02, 0.98].map(|share| quantile(&own, None, share));
     if high > low { (low, high) } else { (low - 0.5, high + 0.5) }
+}
+
+/// An outcome whose predictors begin at `first`, with any offset and log precisions.
+pub(super) fn read_outcome(
+    (recipe, first): (&Recipe, usize),
+    sample: Sample,
+    notes: &mut Vec<Note>,
+) -> Result<(Outcome, [Option<Vec<f64>>; 2])> {
+    let (frame, special) = (sample.frame, &recipe.special);
+    let offset = special.offset.as_ref().map(|name| sample.read(|rows| frame.numbers(name, rows)));
+    let precision = special
+        .precision
+        .as_ref()
+        .map(|name| sample.read(|rows| read_precision(frame, name, rows)));
+    let (mut offset, precision) = (offset.transpose()?, precision.transpose()?);
+    let outcome = Outcome::read((recipe, first), sample, offset.as_deref_mut(), notes)?;
+    Ok((outcome, [offset, precision]))
 }
 
 impl Model {
@@ -130,29 +147,11 @@ impl Model {
         sample: Sample,
         effects: &mut Vec<Effect>,
     ) -> Result<()> {
-        let (frame, special) = (sample.frame, &recipe.special);
-        let offset =
-            special.offset.as_ref().map(|name| sample.read(|rows| frame.numbers(name, rows)));
-        let precision = special
-            .precision
-            .as_ref()
-            .map(|name| sample.read(|rows| read_precision(frame, name, rows)));
-        let (mut offset, precision) = (offset.transpose()?, precision.transpose()?);
-        let outcome = Outcome::read(
-            (recipe, self.predictors.len()),
-            sample,
-            offset.as_deref_mut(),
-            &mut self.notes,
-        )?;
+        let (outcome, [mut offset, precision]) =
+            read_outcome((recipe, self.predictors.len()), sample, &mut self.notes)?;
         for (&slot, formula) in recipe.family.slots().iter().zip(&recipe.formulas) {
             let is_location = slot.role == Role::Location;
-            let start = match slot.role {
-                Role::Location => (outcome.units, outcome.centre),
-                Role::Spread => {
-                    (Units { shift: outcome.units.scale.ln(), scale: 1.0 }, outcome.spread().ln())
-                }
-                Role::Shape { start, .. } => (Units::SAME, start),
-            };
+            let start = outcome.start(slot);
             let qualifiers = [
                 is_one_of_several.then(|| outcome.name.clone()),
                 (!is_location).then(|| slot.name.into()),

@@ -42,7 +42,8 @@ fn starts(codes: &[u32], groups: usize) -> Vec<usize> {
     starts
 }
 
-fn members(codes: &[u32], groups: usize) -> (Vec<u32>, Vec<usize>) {
+/// The rows sorted by group, and where each group's begin.
+pub(crate) fn members(codes: &[u32], groups: usize) -> (Vec<u32>, Vec<usize>) {
     let starts = starts(codes, groups);
     if codes.is_sorted() {
         return ((0..codes.len() as u32).collect(), starts);

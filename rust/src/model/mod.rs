@@ -25,6 +25,7 @@ mod passes;
 pub(crate) mod predictor;
 pub(crate) mod priors;
 mod recipe;
+mod refill;
 mod replica;
 pub(crate) mod residuals;
 mod restore;
@@ -49,6 +50,7 @@ use predictor::{Design, Predictor};
 use priors::JointPrior;
 pub(crate) use recipe::Special;
 pub use recipe::columns_needed;
+pub(crate) use refill::Refill;
 pub(crate) use working_rows::Direction;
 
 use crate::family::Role;

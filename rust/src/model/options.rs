@@ -74,6 +74,22 @@ impl Default for ModelOptions {
     }
 }
 
+impl ModelOptions {
+    /// The option called `name`, of those that name a column.
+    pub(crate) fn column_mut(&mut self, name: &str) -> Result<&mut Option<String>> {
+        let names = ["offset", "weights", "precision", "se", "trials"];
+        let columns = [
+            &mut self.offset,
+            &mut self.weights,
+            &mut self.precision,
+            &mut self.se,
+            &mut self.trials,
+        ];
+        let found = names.into_iter().zip(columns).find(|(own, _)| *own == name);
+        found.map(|(_, column)| column).ok_or_else(|| Error::unknown("option", name, names))
+    }
+}
+
 /// What to do with a row that lacks a value that the model needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Missing {

@@ -7,7 +7,7 @@ use super::Units;
 use super::recipe::{Recipe, Special};
 use super::rows::Sample;
 use crate::error::{counted_rows, quoted};
-use crate::family::{Family, Link, Size};
+use crate::family::{Family, Link, Role, Size, Slot};
 use crate::formula::Expr;
 use crate::frame::{Frame, Label, Levels};
 use crate::math::vector::sum;
@@ -237,6 +237,17 @@ impl Outcome {
         offset.into_iter().flatten().for_each(|offset| *offset /= scale);
         self.size.iter_mut().flatten().for_each(|precision| *precision *= scale * scale);
         Ok(())
+    }
+
+    /// The units of a slot's predictor, and its intercept-only estimate or a stand-in for that.
+    pub fn start(&self, slot: Slot) -> (Units, f64) {
+        match slot.role {
+            Role::Location => (self.units, self.centre),
+            Role::Spread => {
+                (Units { shift: self.units.scale.ln(), scale: 1.0 }, self.spread().ln())
+            }
+            Role::Shape { start, .. } => (Units::SAME, start),
+        }
     }
 
     /// The location's link.

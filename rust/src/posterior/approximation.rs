@@ -364,16 +364,18 @@ impl Intervals<'_> {
         self.bell(&self.linearised(combination))
     }
 
-    pub fn quantity(&self, quantity: Quantity) -> Estimate {
-        match (quantity, quantity.kind(self.model)) {
+    /// The estimate, and the degrees of freedom of its interval.
+    pub fn quantity(&self, quantity: Quantity) -> (Estimate, f64) {
+        let bell = match (quantity, quantity.kind(self.model)) {
             (Quantity::Parameter(index), Some(Kind::Reference | Kind::Coefficient(_))) => {
-                self.estimate(self.combination(&Combination::parameter(self.model, index)))
+                self.combination(&Combination::parameter(self.model, index))
             }
-            (Quantity::Parameter(index), _) => self.bounded(index),
+            (Quantity::Parameter(index), _) => return (self.bounded(index), f64::INFINITY),
             (Quantity::Intercept(index), _) => {
                 let design = self.model.predictors[index].zero_row();
-                self.estimate(self.bell(&self.row(index, &design, Member::Zero)))
+                self.bell(&self.row(index, &design, Member::Zero))
             }
-        }
+        };
+        (self.estimate(bell), bell.df)
     }
 }

@@ -19,6 +19,8 @@ pub struct Tails {
     pub value: Estimate,
     pub above: f64,
     pub below: f64,
+    /// The degrees of freedom of a t interval; infinite for any other.
+    pub df: f64,
 }
 
 /// The threshold of the tails, and the level of the interval.
@@ -55,6 +57,7 @@ impl Cuts {
             value: summarise(sorted, self.level),
             above: share(sorted.len() - sorted.partition_point(|&draw| draw <= self.threshold)),
             below: share(sorted.partition_point(|&draw| draw < self.threshold)),
+            df: f64::INFINITY,
         }
     }
 
@@ -166,6 +169,7 @@ impl Posterior<'_> {
                         value: intervals.estimate(bell),
                         above: bell.above(cuts.threshold),
                         below: Bell { centre: -bell.centre, ..bell }.above(-cuts.threshold),
+                        df: bell.df,
                     });
                 }
             }

@@ -166,23 +166,41 @@ impl Posterior<'_> {
         })
     }
 
-    fn table(&self, level: f64, is_wanted: impl Fn(Quantity) -> bool) -> Result<Vec<Named>> {
+    /// Each quantity that `is_wanted`, with its estimate and the degrees of freedom of its interval.
+    pub(crate) fn figures(
+        &self,
+        level: f64,
+        is_wanted: impl Fn(Quantity) -> bool,
+    ) -> Result<Vec<(Quantity, Estimate, f64)>> {
         check_level(level)?;
         let quantities = Quantity::all(self.model);
         let wanted = quantities.iter().enumerate().filter(|(_, quantity)| is_wanted(**quantity));
-        let values: Vec<Estimate> = match self.form {
+        Ok(match self.form {
             Form::Normal(normal) => {
                 let intervals = normal.intervals(self.model, normal.correction, level)?;
-                wanted.clone().map(|(_, &quantity)| intervals.quantity(quantity)).collect()
+                wanted
+                    .map(|(_, &quantity)| {
+                        let (value, df) = intervals.quantity(quantity);
+                        (quantity, value, df)
+                    })
+                    .collect()
             }
             Form::Sampled(draws) => {
-                draws::summarise_all(wanted.clone().map(|(k, _)| &draws.reported[k][..]), level)
+                let values = draws::summarise_all(
+                    wanted.clone().map(|(k, _)| &draws.reported[k][..]),
+                    level,
+                );
+                wanted
+                    .zip(values)
+                    .map(|((_, &quantity), value)| (quantity, value, f64::INFINITY))
+                    .collect()
             }
-        };
-        Ok(wanted
-            .zip(values)
-            .map(|((_, quantity), value)| quantity.named(self.model, value))
-            .collect())
+        })
+    }
+
+    fn table(&self, level: f64, is_wanted: impl Fn(Quantity) -> bool) -> Result<Vec<Named>> {
+        let figures = self.figures(level, is_wanted)?.into_iter();
+        Ok(figures.map(|(quantity, value, _)| quantity.named(self.model, value)).collect())
     }
 
     /// The rows of the chosen predictors whose kind `is_wanted`. An intercept has no kind.
