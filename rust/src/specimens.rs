@@ -99,7 +99,7 @@ type Case = (&'static str, &'static str, &'static [(&'static str, &'static str)]
 
 /// Each kind of group term, smooth, slot formula and joint outcome.
 fn structured(frame: &Frame) -> Vec<(String, Model)> {
-    let cases: [Case; 23] = [
+    let cases: [Case; 24] = [
         ("real ~ x + (1 + x | g)", "gaussian", &[]),
         ("real ~ x + (1 + x || g) + (1 | h)", "gaussian", &[]),
         ("real ~ s(x) + (1 | g/cell)", "gaussian", &[]),
@@ -111,6 +111,7 @@ fn structured(frame: &Frame) -> Vec<(String, Model)> {
         ("real ~ x + (1 | g)", "gaussian", &[("sigma", "z")]),
         ("real ~ x + (1 | g)", "gaussian", &[("sigma", "z + b(z) + (1 | g)")]),
         ("real ~ x + (1 | g)", "student_t", &[("sigma", "b(z)")]),
+        ("real ~ x + (1 + x | g)", "student_t", &[("sigma", "z")]),
         ("positive ~ x + (1 | g)", "gamma", &[("shape", "s(z, k=4)")]),
         ("positive ~ x + (1 | g)", "lognormal", &[]),
         ("I(positive + 9) ~ x + (1 | g)", "gamma", &[("shape", "(1 | h)")]),

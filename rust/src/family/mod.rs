@@ -180,6 +180,14 @@ pub const fn pair(a: usize, b: usize) -> usize {
     high * (high + 1) / 2 + low
 }
 
+/// See [`Family::expected_weight`].
+#[derive(Debug, Clone)]
+pub struct Weight {
+    pub value: f64,
+    /// The derivative of its logarithm in each slot's predictor.
+    pub log_slopes: Vec<f64>,
+}
+
 /// The distribution of an outcome given its slots.
 pub trait Family: Debug + Send + Sync {
     fn name(&self) -> &'static str;
@@ -199,6 +207,11 @@ pub trait Family: Debug + Send + Sync {
     /// The range of mu, whatever the link.
     fn range(&self) -> (f64, f64) {
         self.slots()[0].link.range()
+    }
+
+    /// The highest outcome that is likeliest, or as likely as anywhere, when mu is at its lowest.
+    fn lowest_outcome(&self) -> f64 {
+        self.range().0
     }
 
     /// The value that [`constant`](Self::constant) and [`evaluate`](Self::evaluate) take for an
@@ -231,6 +244,12 @@ pub trait Family: Debug + Send + Sync {
     /// row's size as its curvature, so that sums of squares stand in for the rows.
     fn is_gaussian(&self) -> bool {
         false
+    }
+
+    /// For a heavy-tailed family that is normal at its shapes' limits, the information that a row is
+    /// expected to have on its location.
+    fn expected_weight(&self, _eta: &[f64]) -> Option<Weight> {
+        None
     }
 
     /// If a search that ended at these predictors has run into a likelihood without bound, the cause.

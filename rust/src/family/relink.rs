@@ -207,6 +207,10 @@ impl Relinked {
 }
 
 impl Family for Relinked {
+    fn lowest_outcome(&self) -> f64 {
+        self.family.lowest_outcome()
+    }
+
     fn name(&self) -> &'static str {
         self.family.name()
     }

@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use super::gaussian::SIGMA;
 use super::special::shape;
-use super::{Family, Gaussian, Jet, Link, Role, RowDensity, Slot};
+use super::{Family, Gaussian, Jet, Link, Role, RowDensity, Slot, Weight};
 use crate::math::elementary::exp;
 use crate::math::random::Random;
 use crate::math::student;
@@ -62,6 +62,14 @@ impl Family for StudentT {
     }
 
     super::evaluate_by_rows!(3);
+
+    fn expected_weight(&self, eta: &[f64]) -> Option<Weight> {
+        let nu = shape(eta[2]);
+        Some(Weight {
+            value: (nu + 1.0) / (nu + 3.0) * exp(-2.0 * eta[1]),
+            log_slopes: vec![0.0, -2.0, 2.0 * nu / ((nu + 1.0) * (nu + 3.0))],
+        })
+    }
 
     /// The centre stands for the mean even where nu is too small for there to be one.
     fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {

@@ -125,6 +125,9 @@ fn thinned([mean, variance]: [f64; 2], kept: f64, dropped: f64) -> [f64; 2] {
 
 /// What a way of making zeros does to the counts, given the probabilities of pi's predictor.
 trait Zeros<const K: usize> {
+    /// The lowest count of a row that pi has not made zero.
+    const LOWEST: f64;
+
     fn mixed_moments(&self, eta: &[f64], pi: Logistic) -> [f64; 2];
 
     /// A draw for a row that pi has not made zero.
@@ -135,6 +138,8 @@ trait Zeros<const K: usize> {
 }
 
 impl<const K: usize, C: Count<K>> Zeros<K> for ZeroInflated<C> {
+    const LOWEST: f64 = 0.0;
+
     fn mixed_moments(&self, eta: &[f64], pi: Logistic) -> [f64; 2] {
         thinned(self.0.moments(1.0, eta), pi.failure, pi.success)
     }
@@ -149,6 +154,8 @@ impl<const K: usize, C: Count<K>> Zeros<K> for ZeroInflated<C> {
 }
 
 impl<const K: usize, C: Count<K>> Zeros<K> for Hurdle<C> {
+    const LOWEST: f64 = 1.0;
+
     fn mixed_moments(&self, eta: &[f64], pi: Logistic) -> [f64; 2] {
         let [mu, variance] = self.0.moments(1.0, eta);
         let mean = mu / C::positive(eta);
@@ -182,6 +189,10 @@ macro_rules! family {
 
             fn support(&self) -> &'static str {
                 self.0.support()
+            }
+
+            fn lowest_outcome(&self) -> f64 {
+                <Self as Zeros<$count>>::LOWEST
             }
 
             fn constant(&self, y: f64, size: f64) -> f64 {

@@ -2,6 +2,8 @@
 //! nalgebra. Only lower triangles mean anything. The size alone decides how work is shared among
 //! threads, so the bits never change.
 
+use std::sync::{Arc, OnceLock};
+
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::{factor, inverse};
 use faer::linalg::matmul::matmul;
@@ -100,9 +102,28 @@ fn invert_by_blocks(out: MatMut<f64>, root: MatRef<f64>) {
     });
 }
 
-/// L, where L L' is the matrix.
+/// Takes `left` times the transpose of `right` from `out`.
+pub(super) fn subtract_outer(out: &mut DMatrix<f64>, left: &DMatrix<f64>, right: &DMatrix<f64>) {
+    subtract(view_mut(out), view(left), view(right).transpose());
+}
+
+/// Minus `right`, multiplied by the symmetric matrix of which `lower` is the lower triangle.
+pub(super) fn negated_product(lower: &DMatrix<f64>, right: &DMatrix<f64>) -> DMatrix<f64> {
+    let (mut whole, mut out) = (lower.clone(), DMatrix::zeros(right.nrows(), right.ncols()));
+    whole.fill_upper_triangle_with_lower_triangle();
+    subtract(view_mut(&mut out), view(&whole), view(right));
+    out
+}
+
+/// L, where L L' is the matrix, and the matrix's inverse once that has been asked for.
 #[derive(Debug, Clone)]
-pub(crate) struct Root(pub DMatrix<f64>);
+pub(crate) struct Root(pub DMatrix<f64>, OnceLock<Arc<DMatrix<f64>>>);
+
+impl From<DMatrix<f64>> for Root {
+    fn from(lower: DMatrix<f64>) -> Self {
+        Self(lower, OnceLock::new())
+    }
+}
 
 impl Root {
     /// `None` unless `matrix` is positive definite.
@@ -110,7 +131,7 @@ impl Root {
         if !matrix.is_empty() {
             factorise(view_mut(&mut matrix))?;
         }
-        Some(Self(matrix))
+        Some(matrix.into())
     }
 
     pub fn log_det(&self) -> f64 {
@@ -141,15 +162,17 @@ impl Root {
     }
 
     /// The lower triangle of the matrix's inverse.
-    pub fn inverse(&self) -> DMatrix<f64> {
-        let size = self.0.nrows();
-        let mut out = DMatrix::zeros(size, size);
-        match size {
-            0 => {}
-            1..SHARED => invert(view_mut(&mut out), view(&self.0)),
-            _ => invert_by_blocks(view_mut(&mut out), view(&self.0)),
-        }
-        out
+    pub fn inverse(&self) -> &Arc<DMatrix<f64>> {
+        self.1.get_or_init(|| {
+            let size = self.0.nrows();
+            let mut out = DMatrix::zeros(size, size);
+            match size {
+                0 => {}
+                1..SHARED => invert(view_mut(&mut out), view(&self.0)),
+                _ => invert_by_blocks(view_mut(&mut out), view(&self.0)),
+            }
+            Arc::new(out)
+        })
     }
 }
 
@@ -160,5 +183,5 @@ fn shared_work_gives_the_plain_factor_and_inverse() {
     let matrix = &noise + noise.transpose() + DMatrix::identity(size, size) * 100.0;
     let (root, plain) = (Root::new(matrix.lower_triangle()).unwrap(), matrix.cholesky().unwrap());
     assert!((root.0.lower_triangle() - plain.l()).amax() < 1e-12);
-    assert!((root.inverse() - plain.inverse()).lower_triangle().amax() < 1e-14);
+    assert!((&**root.inverse() - plain.inverse()).lower_triangle().amax() < 1e-14);
 }

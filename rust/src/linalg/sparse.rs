@@ -5,13 +5,14 @@
 //! that is left runs over whole vectors.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use nalgebra::DMatrix;
 
-use super::large::Root;
+use super::large::{Root, negated_product, subtract_outer};
 use crate::math::elementary::ln;
 use crate::math::simd::{apply, vectorised};
-use crate::math::vector::{add_product, dot, sum};
+use crate::math::vector::{add_product, combine, dot, sum};
 
 /// Where a matrix is not zero. Any two rows of a column before the tail must form an entry too,
 /// unless both are in the tail.
@@ -28,6 +29,8 @@ pub(crate) struct Pattern {
     columns: Vec<Column>,
     /// For each pair of a column's entries, the first before the tail, the place that they update.
     targets: Vec<u32>,
+    /// Whether those columns have so many rows in the tail that dense products are faster.
+    is_crowded: bool,
 }
 
 #[derive(Debug)]
@@ -68,7 +71,7 @@ pub(crate) struct Factor {
 #[derive(Debug)]
 pub(crate) struct Inverse {
     pub values: Vec<f64>,
-    tail: DMatrix<f64>,
+    tail: Arc<DMatrix<f64>>,
 }
 
 #[apply(vectorised)]
@@ -119,7 +122,9 @@ impl Pattern {
             }
             start += column.len();
         }
-        Self { size, tail, places, slots, columns, targets }
+        let pairs: usize = columns.iter().map(|column| column.far.len().pow(2)).sum();
+        let is_crowded = size - tail >= 8 && 5 * pairs > columns.len() * (size - tail).pow(2);
+        Self { size, tail, places, slots, columns, targets, is_crowded }
     }
 
     /// The number of values in a matrix.
@@ -143,6 +148,22 @@ impl Pattern {
         self.columns.last().map_or(0, |column| column.far.end)
     }
 
+    /// The entries of `lower` in the tail's rows, for the first `count` columns that have entries.
+    fn far_block(&self, lower: &[f64], count: usize) -> DMatrix<f64> {
+        let width = self.size - self.tail;
+        let mut block = DMatrix::zeros(width, count);
+        for (column, out) in self.columns.iter().zip(block.as_mut_slice().chunks_mut(width)) {
+            let entries = self.places[column.far.clone()].iter().zip(&lower[column.far.clone()]);
+            entries.for_each(|(place, value)| out[place[1] as usize - self.tail] = *value);
+        }
+        block
+    }
+
+    /// Whether the rows of `column` are all of the tail's and no others.
+    fn is_full(&self, column: &Column) -> bool {
+        column.near.is_empty() && column.far.len() == self.size - self.tail
+    }
+
     /// `out += sign * matrix * vector`.
     pub fn add_product(&self, values: &[f64], sign: f64, vector: &[f64], out: &mut [f64]) {
         add_product(out, sign, &values[..self.size], vector);
@@ -163,7 +184,8 @@ impl Pattern {
         for (&[column, row], &value) in self.places.iter().zip(&lower).skip(self.sparse_places()) {
             tail[(row as usize - first, column as usize - first)] = value;
         }
-        for column in self.columns.iter().take_while(|column| column.index < until) {
+        let count = self.columns.partition_point(|column| column.index < until);
+        for column in &self.columns[..count] {
             is_repaired |= repair(&mut pivots[column.index]);
             let inverse = 1.0 / pivots[column.index];
             let mut targets = self.targets[column.first_target..].iter();
@@ -175,6 +197,10 @@ impl Pattern {
                 }
                 lower[place] = ratio;
             }
+            if self.is_crowded {
+                lower[column.far.clone()].iter_mut().for_each(|value| *value *= inverse);
+                continue;
+            }
             for place in column.far.clone() {
                 let (ratio, rest) = (lower[place] * inverse, place..column.far.end);
                 let start = (self.places[place][1] as usize - first) * width;
@@ -184,6 +210,14 @@ impl Pattern {
                 }
                 lower[place] = ratio;
             }
+        }
+        if self.is_crowded {
+            let block = self.far_block(&lower, count);
+            let mut scaled = block.clone();
+            for (entries, column) in scaled.as_mut_slice().chunks_mut(width).zip(&self.columns) {
+                entries.iter_mut().for_each(|entry| *entry *= pivots[column.index]);
+            }
+            subtract_outer(&mut tail, &block, &scaled);
         }
         is_repaired = pivots[..until].iter_mut().fold(is_repaired, |any, p| any | repair(p));
         Elimination { pivots, lower, tail, is_repaired }
@@ -233,18 +267,25 @@ impl Factor {
     fn backward(&self, pattern: &Pattern, vector: &mut [f64]) {
         self.root.backward(&mut vector[pattern.tail..]);
         for column in pattern.columns.iter().rev() {
-            let entries = pattern.places[column.all()].iter().zip(&self.lower[column.all()]);
-            vector[column.index] -=
-                entries.map(|(place, value)| value * vector[place[1] as usize]).sum::<f64>();
+            let (places, values) = (&pattern.places[column.all()], &self.lower[column.all()]);
+            vector[column.index] -= if pattern.is_crowded && pattern.is_full(column) {
+                dot(values, &vector[pattern.tail..])
+            } else {
+                places.iter().zip(values).map(|(at, value)| value * vector[at[1] as usize]).sum()
+            };
         }
     }
 
     /// Multiplies `vector` by the inverse of the matrix.
     pub fn solve(&self, pattern: &Pattern, vector: &mut [f64]) {
-        for (&[column, row], value) in
-            pattern.places[..pattern.sparse_places()].iter().zip(&self.lower)
-        {
-            vector[row as usize] -= value * vector[column as usize];
+        for column in &pattern.columns {
+            let (places, values) = (&pattern.places[column.all()], &self.lower[column.all()]);
+            let own = vector[column.index];
+            if pattern.is_crowded && pattern.is_full(column) {
+                combine(&mut vector[pattern.tail..], &[values], 0, &[-own]);
+            } else {
+                places.iter().zip(values).for_each(|(at, x)| vector[at[1] as usize] -= x * own);
+            }
         }
         divide(vector, &self.pivots);
         self.root.forward(&mut vector[pattern.tail..]);
@@ -269,7 +310,15 @@ impl Factor {
         let Pattern { places, targets, tail: first, .. } = pattern;
         let mut diagonal = weights.map_or_else(|| vec![1.0; *first], <[f64]>::to_vec);
         divide(&mut diagonal, &self.pivots);
-        let (tail, mut lower) = (self.root.inverse(), vec![0.0; places.len()]);
+        let (tail, mut lower) = (self.root.inverse().clone(), vec![0.0; places.len()]);
+        if pattern.is_crowded {
+            let block = pattern.far_block(&self.lower, pattern.columns.len());
+            let product = negated_product(&tail, &block);
+            for (column, all) in pattern.columns.iter().zip(product.as_slice().chunks(tail.nrows()))
+            {
+                column.far.clone().for_each(|k| lower[k] = all[places[k][1] as usize - first]);
+            }
+        }
         for column in pattern.columns.iter().rev() {
             let mut targets = targets[column.first_target..].iter();
             for place in column.near.clone() {
@@ -280,7 +329,7 @@ impl Factor {
                     lower[other] -= entry * self.lower[place];
                 }
             }
-            for place in column.far.clone() {
+            for place in if pattern.is_crowded { 0..0 } else { column.far.clone() } {
                 let (row, rest) = (places[place][1] as usize - first, place + 1..column.far.end);
                 let source = &tail.as_slice()[row * tail.nrows()..][..tail.nrows()];
                 let (own, mut total) = (self.lower[place], source[row] * self.lower[place]);

@@ -95,7 +95,7 @@ impl Example {
     }
 }
 
-fn examples() -> [Example; 5] {
+fn examples() -> [Example; 7] {
     let mut singular = Example::new(&CHAIN, 3);
     singular.lambda[(1, 1)] = 0.0;
     [
@@ -104,6 +104,9 @@ fn examples() -> [Example; 5] {
         Example::new(&CHAIN, 3),
         Example::new(&[INNER, CROSSED[0], CROSSED[1]], 1),
         Example::new(&[CHAIN[0], CHAIN[1], CROSSED[0]], 2),
+        // Every column meets all of the tail, and then very little of it.
+        Example::new(&[(12, 1, |row| row / 10), (10, 1, |row| row % 10)], 1),
+        Example::new(&[INNER, (40, 1, |row| row * 7 % 40)], 1),
     ]
 }
 

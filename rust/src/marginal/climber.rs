@@ -13,6 +13,12 @@ const SAME_MODE: f64 = 0.05;
 /// Differences that are costly are reused within this distance of where they were taken.
 const NEARBY: f64 = 0.3;
 
+/// Evaluations that take this many nanoseconds are not spent on the last thousandth of a standard error.
+const DEAR: f64 = 1e7;
+
+/// With more rounding error than this, no maximum can be trusted.
+const MOST_ROUNDING: f64 = 0.3;
+
 /// A criterion, with the distinct maxima found so far.
 pub(super) struct Climber<'a> {
     pub marginal: Marginal<'a>,
@@ -20,6 +26,8 @@ pub(super) struct Climber<'a> {
     /// The latest evaluation on statistics, which the next expansion is usually about.
     latest: Option<(DVector<f64>, f64, DVector<f64>)>,
     memory: Option<Memory>,
+    /// The criterion's rounding error at the latest expansion.
+    rounding: f64,
     /// Where a rough maximum will do, differences from a like criterion that save taking the first.
     template: Option<&'a [DVector<f64>]>,
 }
@@ -29,6 +37,8 @@ struct Memory {
     slopes: Vec<DVector<f64>>,
     /// The curvature's block for the free coordinates, where that was precise.
     block: Option<DMatrix<f64>>,
+    /// Whether the slopes are only the average information.
+    is_informed: bool,
     path: Vec<[DVector<f64>; 2]>,
 }
 
@@ -54,18 +64,22 @@ impl Objective for Climber<'_> {
 
     fn expand(&mut self, point: &DVector<f64>, precise: bool) -> Result<Quadratic> {
         let (on_rows, marginal) = (self.marginal.rows.is_some(), &mut self.marginal);
+        self.rounding = marginal.rounding(point);
+        let may_inform = !precise && !marginal.is_cheap() && !marginal.model.has_curves();
         // The working model misses how b and W bend the predictor, which is not a small error.
         let precise = on_rows && (precise || marginal.model.has_curves());
         let template = self.template.filter(|_| self.memory.is_none());
-        let memory = self.memory.take().filter(|Memory { path, block, .. }| {
+        let memory = self.memory.take().filter(|Memory { path, block, is_informed, .. }| {
             let is_fresh = path.len() < 6
                 && (point - &path[0][0]).amax() < NEARBY
                 && path[path.len() - 1][0] != *point;
             is_fresh
                 && (!marginal.is_cheap() || self.template.is_some())
                 && block.is_some() == precise
+                && (may_inform || !is_informed)
         });
-        if memory.is_none() && (template.is_none() || precise) {
+        let may_inform = may_inform && memory.is_none() && template.is_none();
+        if memory.is_none() && !may_inform && (template.is_none() || precise) {
             marginal.sharpen();
         }
         let near = if marginal.criterion.followed.is_empty() || self.template.is_some() {
@@ -74,6 +88,10 @@ impl Objective for Climber<'_> {
             1e-4
         };
         marginal.recentre(&marginal.criterion.parameters(point), near)?;
+        let informed = may_inform.then(|| marginal.informed_slopes(point)).flatten();
+        if may_inform && informed.is_none() {
+            marginal.sharpen();
+        }
         let (value, gradient) = match self.latest.take() {
             Some((latest, value, gradient)) if latest == *point && !on_rows => (value, gradient),
             _ => marginal.evaluate(point, true)?,
@@ -85,8 +103,9 @@ impl Objective for Climber<'_> {
         let mut memory = match memory {
             Some(memory) => memory,
             None => Memory {
-                slopes: match template {
-                    Some(slopes) => slopes.to_vec(),
+                is_informed: informed.is_some(),
+                slopes: match informed.or(template.map(<[_]>::to_vec)) {
+                    Some(slopes) => slopes,
                     None => marginal.other_slopes((point, &gradient), Wanted::Gradient)?,
                 },
                 block: precise.then(|| block.clone()),
@@ -101,7 +120,16 @@ impl Objective for Climber<'_> {
     }
 
     fn tolerance(&self) -> f64 {
-        if self.template.is_some() { 0.2 } else { TOLERANCE }
+        let usual = if self.takes_last_step() { TOLERANCE } else { 1e-6 };
+        if self.template.is_some() { 0.2 } else { usual.max(self.rounding().powi(2)) }
+    }
+
+    fn takes_last_step(&self) -> bool {
+        self.template.is_some() || self.marginal.rows.is_some() || self.marginal.cost() < DEAR
+    }
+
+    fn rounding(&self) -> f64 {
+        self.rounding.min(MOST_ROUNDING)
     }
 
     fn is_known(&self, point: &DVector<f64>) -> bool {
@@ -111,7 +139,14 @@ impl Objective for Climber<'_> {
 
 impl<'a> Climber<'a> {
     pub fn new(marginal: Marginal<'a>) -> Self {
-        Self { marginal, modes: Vec::new(), latest: None, memory: None, template: None }
+        Self {
+            marginal,
+            modes: Vec::new(),
+            latest: None,
+            memory: None,
+            rounding: 0.0,
+            template: None,
+        }
     }
 
     pub fn rough(marginal: Marginal<'a>, template: &'a [DVector<f64>]) -> Self {
@@ -134,8 +169,11 @@ impl<'a> Climber<'a> {
     /// Climbs from `start`, and returns the index of the maximum that it led to.
     pub fn climb(&mut self, start: DVector<f64>) -> Result<usize> {
         self.memory = None;
-        let top = maximise(self, start)?;
-        let is_level = |mode: &Maximum| (mode.quadratic.value - top.quadratic.value).abs() < 1e-6;
+        let mut top = maximise(self, start)?;
+        top.converged &= self.rounding <= MOST_ROUNDING;
+        let is_level = |mode: &Maximum| {
+            (mode.quadratic.value - top.quadratic.value).abs() < 1e-6 + self.rounding()
+        };
         let known = self.mode_near(&top.point).or_else(|| self.modes.iter().position(is_level));
         Ok(known.unwrap_or_else(|| {
             self.modes.push(top);
@@ -157,7 +195,7 @@ impl<'a> Climber<'a> {
         let guess = self.marginal.criterion.parameters(&start);
         let mut reached = self.try_climb(start)?;
         for share in [0.2, 0.03] {
-            if reached.is_some() {
+            if reached.is_some() || self.marginal.model.effects.is_empty() {
                 break;
             }
             let mut at = guess.clone();

@@ -146,9 +146,9 @@ impl Goal {
         }
         if let Some(outcome) = model.outcomes.iter().find(|outcome| outcome.is_extreme()) {
             return Err(Error::Identifiability(format!(
-                "every value of {:?} is at the same end of its range, so \"Intercept\" has no \
-                 finite maximum-likelihood estimate: use the method \"marginal\"",
-                outcome.name
+                "{}, so \"Intercept\" has no finite maximum-likelihood estimate: use the method \
+                 \"marginal\"",
+                outcome.extremity()
             )));
         }
         for parameter in &model.parameters {

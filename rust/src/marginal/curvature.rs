@@ -14,6 +14,7 @@ use crate::{Error, Result};
 /// Steps in standard units. Each balances the error of its formula against rounding.
 const FORWARD_STEP: f64 = 1e-5;
 const CENTRAL_STEP: f64 = 5e-5;
+const LONGEST_STEP: f64 = 0.2;
 
 /// What a probe of the criterion measures.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,7 +136,8 @@ impl Marginal<'_> {
     }
 
     /// The derivatives of [`probe`](Self::probe) in the coordinates that are not free, given its
-    /// value `here`. They are central where evaluations are cheap and `wanted` is everything.
+    /// value `here`. They are central where evaluations are cheap and `wanted` is everything, or where
+    /// rounding calls for long steps.
     pub(super) fn other_slopes(
         &mut self,
         (point, here): (&DVector<f64>, &DVector<f64>),
@@ -143,12 +145,13 @@ impl Marginal<'_> {
     ) -> Result<Vec<DVector<f64>>> {
         let ((_, others), is_central) =
             (self.partition(), self.is_cheap() && wanted == Wanted::Everything);
+        let usual = if is_central { CENTRAL_STEP } else { FORWARD_STEP };
+        let step = (0.2 * self.rounding(point).sqrt()).clamp(usual, LONGEST_STEP);
+        let is_central = is_central || step > 1e-3;
         let (mut slopes, mut moves) = (Vec::new(), Vec::new());
         for &index in &others {
-            let above =
-                self.moved(point, index, if is_central { CENTRAL_STEP } else { FORWARD_STEP });
-            let below =
-                if is_central { self.moved(point, index, -CENTRAL_STEP) } else { point.clone() };
+            let above = self.moved(point, index, step);
+            let below = if is_central { self.moved(point, index, -step) } else { point.clone() };
             slopes.push(
                 self.probe(&above, wanted)?
                     - if is_central { self.probe(&below, wanted)? } else { here.clone() },

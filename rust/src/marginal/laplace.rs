@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use nalgebra::DMatrix;
 
+use super::expected::Expected;
 use super::quadrature;
 use crate::Result;
 use crate::linalg::bordered::{Reduced, combination};
@@ -32,6 +33,8 @@ pub(super) struct Laplace<'a> {
     sweeper: Sweeper<'a>,
     /// The pivot of H below which it is [`floored`].
     knee: f64,
+    /// What stands in for A in the determinant, if anything does.
+    expected: Option<Expected>,
     /// The nodes and weights of a quadrature about the modes, if that is to replace the approximation.
     rule: Vec<(f64, f64)>,
     latest: Option<Evaluation>,
@@ -89,9 +92,10 @@ fn damp(strata: &Strata, moves: &[f64], step: &mut [f64]) {
 
 impl<'a> Laplace<'a> {
     /// The classical criteria are kept exact further down, unless b or W flatten the posterior.
-    pub fn new(sweeper: Sweeper<'a>, is_classical: bool) -> Self {
+    pub fn new(mut sweeper: Sweeper<'a>, is_classical: bool) -> Self {
         let knee = if is_classical && !sweeper.model.has_curves() { 0.5 } else { 1.0 };
-        Self { sweeper, knee, rule: Vec::new(), latest: None }
+        let expected = if is_classical { None } else { Expected::new(&mut sweeper) };
+        Self { sweeper, knee, expected, rule: Vec::new(), latest: None }
     }
 
     pub fn use_rule(&mut self, rule: Vec<(f64, f64)>) {
@@ -267,6 +271,14 @@ impl<'a> Laplace<'a> {
         let gain = 0.5 * (dot(&moves, scores) - dot(step, v));
         combine(v, &[&step[..]], 0, &[1.0]);
         pattern.add_product(curvature, -1.0, &moves, scores);
+        if let Some(expected) = &self.expected {
+            let mut slope = lambda.map(|_| 0.0);
+            strata.add_bilinear_slope(1.0, [scores, v], &mut slope);
+            self.sweeper.adjoint((point, true), &vec![0.0; pattern.len()], Some(&moves), gradient);
+            let determinant = expected.determinant((model, at, lambda), &mut slope, gradient);
+            model.pull_back_lambda(at, &slope, gradient);
+            return Ok(*joint + gain + determinant.unwrap_or(f64::NAN));
+        }
         let (mut weights, mut pivots) = (vec![1.0; factor.pivots.len()], factor.pivots.clone());
         for (pivot, weight) in
             pivots.iter_mut().zip(&mut weights).filter(|(pivot, _)| **pivot < knee)

@@ -10,10 +10,13 @@
 //! integrates out too. P is the working model's: it follows the scales and the other slots, but
 //! holds the weights fixed in the locations, so those globals end at the maximum of l and their prior.
 
+mod backfit;
 mod climber;
 mod covariance;
 mod criterion;
 mod curvature;
+mod expected;
+mod information;
 mod laplace;
 mod quadrature;
 mod refit;
@@ -38,6 +41,7 @@ use crate::family::Role;
 use crate::linalg::bordered::{Bordered, Reduced, combination};
 use crate::linalg::dense::{Equilibrated, cholesky, select};
 use crate::linalg::sparse::Factor;
+use crate::math::vector::sum;
 use crate::model::Model;
 use crate::model::working::Working;
 use crate::parallel::Monitor;
@@ -114,6 +118,18 @@ impl<'a> Marginal<'a> {
     /// Whether evaluations cost so little that there is no point in saving any.
     fn is_cheap(&self) -> bool {
         self.rows.is_none() && self.cost() < 5e4
+    }
+
+    /// The error that rounding leaves in the criterion and its gradient. The first stratum is swept
+    /// out exactly, but what it leaves of the others' information is a difference of large numbers.
+    fn rounding(&self, point: &DVector<f64>) -> f64 {
+        let Bordered { strata, values, .. } = self.matrix();
+        if strata.strata.len() < 2 {
+            return 0.0;
+        }
+        let lambda = self.relative_lambda(&self.criterion.parameters(point)).0;
+        let trace = |k: usize| lambda.row(k).norm_squared() * sum(&values[strata.range(k)]);
+        f64::EPSILON * (strata.strata[1].effects.start..strata.effects()).map(trace).sum::<f64>()
     }
 
     /// l without its constant; not finite where it cannot be computed. Overwrites `gradient`.

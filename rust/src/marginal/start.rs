@@ -128,6 +128,11 @@ impl<'a> Marginal<'a> {
             guess[effect.scale] = (2.0 * noise).min(1.0);
             Arc::make_mut(&mut marginal.criterion).reach_zero(effect.scale, noise.min(1.0));
         }
+        if marginal.suits_backfitting() {
+            marginal.backfit(&mut guess, &marginal.linear(), &noises);
+            marginal.fit_columns(&mut guess);
+            return Ok((marginal, guess));
+        }
         for _ in 0..if model.effects.is_empty() { 1 } else { 2 } {
             monitor.check()?;
             marginal.improve(&mut guess, &noises);
@@ -142,17 +147,19 @@ impl<'a> Marginal<'a> {
             .collect()
     }
 
-    /// One round of MacKay's (1992) update on the working model: each variance becomes its modes' sum
-    /// of squares over their effective number. A conjugate model's coefficients move too.
-    fn improve(&mut self, guess: &mut [f64], noises: &[f64]) -> Option<()> {
-        let (model, width, precision) = (self.model, self.working.width(), self.precision(guess));
-        let reduced = self.reduce(self.relative_lambda(guess).0)?;
+    /// The globals that the working model fits by least squares.
+    fn linear(&self) -> Vec<usize> {
         let is_linear = |&k: &usize| {
-            let (kind, owner) = (model.parameters[k].kind, model.parameters[k].predictor);
-            model.is_guarded(owner)
+            let (kind, owner) = (self.model.parameters[k].kind, self.model.parameters[k].predictor);
+            self.model.is_guarded(owner)
                 && matches!(kind, Kind::Reference | Kind::Coefficient(Part::Additive))
         };
-        let linear: Vec<usize> = (0..width).filter(is_linear).collect();
+        (0..self.working.width()).filter(is_linear).collect()
+    }
+
+    /// `guess` with those at the working model's best. A conjugate model's `guess` moves there too.
+    fn fit_columns(&mut self, guess: &mut [f64]) -> Option<Vec<f64>> {
+        let (linear, precision) = (self.linear(), self.precision(guess));
         let mut at = guess.to_vec();
         let mut slopes = vec![0.0; guess.len()];
         self.column_slopes(guess, &mut slopes)?;
@@ -164,6 +171,14 @@ impl<'a> Marginal<'a> {
         if self.exact.is_some() {
             guess.copy_from_slice(&at);
         }
+        Some(at)
+    }
+
+    /// One round of MacKay's (1992) update on the working model: each variance becomes its modes' sum
+    /// of squares over their effective number.
+    fn improve(&mut self, guess: &mut [f64], noises: &[f64]) -> Option<()> {
+        let (model, at) = (self.model, self.fit_columns(guess)?);
+        let reduced = self.reduce(self.relative_lambda(guess).0)?;
         // With coarser groups, the first guess at sigma took in their variance too.
         if let Some(rate) =
             self.working.rates.first().filter(|_| self.exact.is_some() && model.groupings.len() > 1)

@@ -64,6 +64,21 @@ fn the_search_ends_where_the_gradient_vanishes_with_the_true_curvature_and_sensi
     }
 }
 
+/// At the maximum of a nearly balanced model, the observed and the expected information agree.
+#[test]
+fn the_average_information_is_close_to_the_curvature() {
+    let model = Model::new("real ~ x + (1 | g)", &frame(3000), ModelOptions::default()).unwrap();
+    let monitor = Monitor::default();
+    let Search { mut marginal, point, .. } =
+        Search::run(&model, (GOALS[2], &[]), &monitor).unwrap();
+    let (block, slopes) =
+        (marginal.free_block(&point, false).unwrap(), marginal.informed_slopes(&point).unwrap());
+    let exact = marginal.local(&point).unwrap().curvature;
+    let error = (marginal.assemble(&block, &slopes) - &exact)
+        .map_with_location(|i, j, entry| entry / (exact[(i, i)] * exact[(j, j)]).sqrt());
+    assert!(error.amax() < 0.01, "{error}");
+}
+
 #[test]
 fn sufficient_statistics_give_what_the_rows_give() {
     let monitor = Monitor::default();

@@ -4,6 +4,11 @@ use super::{Model, Outcome};
 use crate::error::quoted;
 use crate::{Note, NoteKind};
 
+/// The outcomes at the lower end, in words.
+fn lowest(outcome: &Outcome) -> &'static str {
+    if outcome.family.lowest_outcome() > 0.0 { "0 or 1" } else { "zero" }
+}
+
 /// Which end of its range every one of `rows` is at, if any of them count and there is one.
 fn common_end(outcome: &Outcome, rows: impl Iterator<Item = usize>) -> Option<&'static str> {
     let mut ends = None;
@@ -14,7 +19,7 @@ fn common_end(outcome: &Outcome, rows: impl Iterator<Item = usize>) -> Option<&'
             return None;
         }
     }
-    ends.map(|[low, _]| if low { "zero" } else { "successes" })
+    ends.map(|[low, _]| if low { lowest(outcome) } else { "successes" })
 }
 
 /// Describes each level of a flag or a factor in which all outcomes are zero, or all successes.
@@ -61,14 +66,23 @@ fn extreme_cells_of(model: &Model, outcome: &Outcome) -> Vec<String> {
     cells
 }
 
+impl Outcome {
+    /// What it means that this outcome [`is_extreme`](Self::is_extreme).
+    pub(crate) fn extremity(&self) -> String {
+        match self.family.lowest_outcome() > 0.0 {
+            true => format!("no count of {:?} is above 1", self.name),
+            false => format!("every value of {:?} is at the same end of its range", self.name),
+        }
+    }
+}
+
 impl Model {
     /// A note on each thing that the data give no finite estimate.
     pub(crate) fn extreme_notes(&self) -> Vec<Note> {
         let whole = self.outcomes.iter().filter(|outcome| outcome.is_extreme()).map(|outcome| {
             format!(
-                "every value of {:?} is at the same end of its range, so theta_ref has no finite \
-                 maximum and takes its prior",
-                outcome.name
+                "{}, so theta_ref has no finite maximum and takes its prior",
+                outcome.extremity()
             )
         });
         let cells = Some(&self.extreme_cells[..]).filter(|cells| !cells.is_empty()).map(|cells| {

@@ -273,7 +273,8 @@ impl Outcome {
 
     /// Whether a row is at the lowest value of its range, and whether at the highest.
     pub fn at_ends(&self, row: usize) -> [bool; 2] {
-        let ((lowest, highest), size) = (self.family.range(), self.size_of(row));
+        let (lowest, highest) = (self.family.lowest_outcome(), self.family.range().1);
+        let size = self.size_of(row);
         [self.y[row] <= lowest * size, self.y[row] >= highest * size]
     }
 

@@ -23,9 +23,19 @@ pub trait Objective {
     fn expand(&mut self, point: &DVector<f64>, precise: bool) -> Result<Quadratic>;
 
     /// The search ends once the Newton decrement, the squared distance to the maximum in standard
-    /// errors, is below this. One more step is then taken.
+    /// errors, is below this.
     fn tolerance(&self) -> f64 {
         TOLERANCE
+    }
+
+    /// Whether one more step is then taken, to a point that has not been evaluated.
+    fn takes_last_step(&self) -> bool {
+        true
+    }
+
+    /// The error of the value near the latest expansion, where it is more than that of its last digits.
+    fn rounding(&self) -> f64 {
+        0.0
     }
 
     /// Whether `point` is so close to a maximum that is known already that the search can stop.
@@ -90,7 +100,7 @@ fn climb(
     (steps, newton): (&Steps, DVector<f64>),
     damping: &mut f64,
 ) -> Result<Option<DVector<f64>>> {
-    let rounding = 1e-13 * (1e3 + quadratic.value.abs());
+    let rounding = 1e-13 * (1e3 + quadratic.value.abs()) + objective.rounding();
     let mut undamped = Some(newton).filter(|_| *damping == 0.0);
     while *damping < 1e8 {
         let mut step = undamped.take().map_or_else(|| steps.damped(*damping), Ok)?;
@@ -123,7 +133,8 @@ pub fn maximise(objective: &mut impl Objective, start: DVector<f64>) -> Result<M
         let at_top = decrement < objective.tolerance() && steps.escape.is_none();
         if at_top || quadratic.gradient.amax() < FLAT_GRADIENT && newton.amax() > LONGEST_STEP / 6.0
         {
-            if at_top && newton.amax() < (100.0 * objective.tolerance().sqrt()).min(LONGEST_STEP) {
+            let is_short = newton.amax() < (100.0 * objective.tolerance().sqrt()).min(LONGEST_STEP);
+            if at_top && is_short && objective.takes_last_step() {
                 point += newton;
             }
             return Ok(Maximum { point, quadratic, iterations, converged: true });

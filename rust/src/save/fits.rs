@@ -106,7 +106,7 @@ impl Stored for Root {
     }
 
     fn restore(value: Value) -> Read<Self> {
-        DMatrix::restore(value).map(Self)
+        DMatrix::restore(value).map(Self::from)
     }
 }
 
