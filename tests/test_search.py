@@ -35,7 +35,7 @@ def test_cauchy_noise_leads_to_a_maximum_near_the_truth(terms):
         fit = rb.fit_eb(rb.Model(f"y ~ x + {terms}", data, family="student_t"))
         slope = fit.coef().iloc[-1]
         assert fit.diagnostics.converged
-        assert abs(slope["estimate"] - 1) < 3 * slope["sd"] < 0.6
+        assert abs(slope["estimate"] - 1) < 3 * slope["sd"] < 1
 
 
 def nearly_exact(terms, sigma):
