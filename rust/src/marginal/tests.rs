@@ -127,7 +127,7 @@ fn the_determinant_follows_gaussian_weights_exactly() {
         });
         count += 1;
     }
-    assert_eq!(count, 2);
+    assert_eq!(count, 4);
 }
 
 /// With hundreds of rows a group, Laplace's error is far below any term that could be left out.
