@@ -13,6 +13,7 @@ def measure(workload):
     fitting, fit = suite.best_of(lambda: rb.fit_eb(workload.model(frame)))
     own, first = suite.best_of(fit.predict)
     new, second = suite.best_of(partial(fit.predict, frame))
+    observed, _ = suite.best_of(partial(fit.predict, frame, "observation"))
     suite.require_agreement(workload.name, (first - second).abs().max().max(), 1e-8, "units")
     return {
         "workload": workload.name,
@@ -20,6 +21,8 @@ def measure(workload):
         "own rows": own,
         "a frame": new,
         "share of the fit": max(own, new) / fitting,
+        "observations": observed,
+        "their share": observed / fitting,
     }
 
 

@@ -208,3 +208,15 @@ def test_criteria_count_a_smooths_scale_and_weights_and_need_maximum_likelihood(
     for method, name in ("marginal", "aic"), ("reml", "bic"):
         with pytest.raises(rb.InputError, match='method="ml"'):
             getattr(rb.fit_eb(model, method), name)
+
+
+@pytest.mark.filterwarnings("ignore::robbins.RobbinsWarning")
+@pytest.mark.parametrize("method", ["marginal", "reml"])
+@pytest.mark.parametrize("term", ["b(x)", "W(x, degree=2)"])
+def test_empirical_bayes_loo_is_full_bayess_where_anchors_multiply(term, method):
+    random = np.random.RandomState(1)
+    x, g = random.normal(size=100), np.arange(100) % 6
+    y = random.normal(0, 0.2, 6)[g] + random.normal(0.4, 0.2, 6)[g] * x + random.normal(size=100)
+    model = rb.Model(f"y ~ x + {term} + (1 | g)", {"y": y, "x": x, "g": g})
+    eb, fb = rb.fit_eb(model, method).loo(), full_bayes(model).loo()
+    assert eb.elpd == pytest.approx(fb.elpd, abs=2)

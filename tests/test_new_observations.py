@@ -104,3 +104,40 @@ def test_an_average_takes_in_the_curvature_of_w():
         shift = fit.predict(row, groups="average") - fit.predict(row, groups="zero")
         expected = fit.coef().estimate["W(z)[2]"] * fit.scales().estimate.item() ** 2
         assert shift.estimate.item() == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.parametrize("groups", ["fitted", "new"])
+def test_a_counts_interval_is_that_of_its_mixture_over_the_link(groups):
+    random, g = np.random.RandomState(1), np.arange(3000) % 1000
+    x = random.normal(size=3000)
+    frame = {"y": random.poisson(np.exp(2 + x + random.normal(0, 0.6, 1000)[g])), "x": x, "g": g}
+    eb = rb.fit_eb(rb.Model("y ~ x + (1 | g)", frame, "poisson"))
+    link, found = (eb.predict(kind=kind, groups=groups)[:50] for kind in ("link", "observation"))
+    z = stats.norm.ppf((np.arange(4000)[:, None] + 0.5) / 4000)
+    counts = stats.poisson(np.exp(link.estimate.to_numpy() + z * link.sd.to_numpy()))
+    for end, share in (found.lower.to_numpy(), 0.025), (found.upper.to_numpy(), 0.975):
+        assert (counts.cdf(end - 1).mean(axis=0) < share + 3e-4).all()
+        assert (counts.cdf(end).mean(axis=0) > share - 3e-4).all()
+
+
+def test_an_average_under_a_log_link_is_not_often_too_low():
+    random, g, sides = np.random.RandomState(1), np.arange(64) % 8, []
+    for _ in range(400):
+        y = random.poisson(np.exp(random.normal(1.5, 1.2, 8)[g]))
+        eb = rb.fit_eb(rb.Model("y ~ (1 | g)", {"y": y, "g": g}, "poisson"), threads=1)
+        [[lower, upper]] = eb.predict({"g": [0]}, groups="average").to_numpy()[:, 2:]
+        sides.append(np.searchsorted([lower, upper], np.exp(1.5 + 1.2**2 / 2)))
+    too_high, covered, too_low = np.bincount(sides, minlength=3) / 400
+    assert 0.925 <= covered <= 0.98
+    assert max(too_high, too_low) < 0.045
+
+
+@pytest.mark.filterwarnings("ignore::robbins.RobbinsWarning")
+def test_new_groups_stay_in_range_under_a_link_that_can_leave_it():
+    g = np.arange(400) % 4
+    y = np.random.RandomState(1).poisson(np.array([2, 3, 9, 14])[g])
+    for fit in both(rb.Model("y ~ (1 | g)", {"y": y, "g": g}, "poisson", link="identity")):
+        assert fit.predict({"g": [-1]}, "link").lower.item() < 0
+        for kind in "mean", "observation":
+            row = fit.predict({"g": [-1]}, kind).iloc[0]
+            assert 0 == row.lower < row.estimate < row.upper < 100

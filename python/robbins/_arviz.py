@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -29,9 +30,8 @@ def _name(name: str, taken: Collection[str] = SAMPLE) -> str:
     return name
 
 
-def _posterior(checker: _core.Checks) -> tuple[_Variables, dict[str, Any]]:
+def _posterior(checker: _core.Checks, draws: Mapping[str, Any]) -> tuple[_Variables, dict[str, Any]]:
     """The draws, and the labels along each of their dimensions."""
-    draws = checker.draws()
     labels: dict[str, Any] = dict(zip(SAMPLE, map(np.arange, checker.shape()), strict=True))
     dimensions: dict[str, tuple[str, ...]] = dict.fromkeys(draws, SAMPLE)
     for name, grouping, levels in checker.effect_levels():
@@ -51,7 +51,8 @@ def convert(fit: Checkable, log_likelihood: bool, predictive_seed: int | None) -
     weights, (chains, draws) = checker.frequencies(), checker.shape()
     kept = slice(None) if weights.all() else np.flatnonzero(weights)
     outcomes = {name: _name(name, (*SAMPLE, "row")) for name in fit.model.slots}
-    posterior, labels = _posterior(checker)
+    is_paired = log_likelihood or predictive_seed is not None
+    posterior, labels = _posterior(checker, checker.draws() if is_paired else fit._free_draws())
     is_labelled = index is not None and index.is_unique and index.nlevels == 1
     labels["row"] = np.asarray(index if is_labelled else np.arange(len(weights)))[kept]
 

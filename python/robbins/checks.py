@@ -56,8 +56,8 @@ class Loo:
 class Checkable:
     """The checks of every kind of fit.
 
-    An EB fit is checked by the draws of `sample(seed=0)`, which it makes at the first check and
-    then keeps.
+    An EB fit is checked by draws of everything else given its group SDs, their correlations and its
+    smoothness. It makes them at the first check and then keeps them.
     """
 
     model: Model
@@ -139,6 +139,10 @@ class Checkable:
             instance("log_likelihood", log_likelihood, bool),
             seed_or_fresh(seed) if wanted else None,
         )
+
+    def _free_draws(self) -> Mapping[str, NDArray[np.float64]]:
+        """Draws in which the whole upper level varies."""
+        return self._checker.draws()
 
     def _step_sizes(self) -> NDArray[np.float64] | None:
         """Each chain's, if the fit has a record of them."""

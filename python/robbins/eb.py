@@ -152,6 +152,9 @@ class EbFit(Fit):
     def _draws(self, seed: int | None) -> Mapping[str, NDArray[np.float64]]:
         return self.sample(seed=0 if seed is None else seed)
 
+    def _free_draws(self) -> Mapping[str, NDArray[np.float64]]:
+        return self._draws(None)
+
     def _title(self) -> str:
         return f'Empirical Bayes: method "{self.method}", correction "{self._correction}"'
 

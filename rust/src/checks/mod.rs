@@ -17,8 +17,8 @@ pub use ranking::{Ranked, compare_loo};
 pub use residuals::ResidualsAt;
 pub use simulate::SimulateOptions;
 
-use crate::eb::{SampleOptions, Scales};
-use crate::fb::MOST_VALUES;
+use crate::eb::SampleOptions;
+use crate::fb::{FbOptions, MOST_VALUES, fit_holding};
 use crate::frame::Label;
 use crate::model::Outcome;
 use crate::posterior::Draws;
@@ -32,29 +32,29 @@ const FIRST_STREAM: u64 = 1 << 62;
 pub struct Checks {
     model: Arc<Model>,
     draws: Arc<Draws>,
-    /// Those at which the rows' densities are taken, for cross-validation to weight.
-    weighted: Arc<Draws>,
 }
 
 impl FbFit {
     pub fn checks(&self) -> Checks {
-        Checks {
-            model: self.model.clone(),
-            draws: self.draws.clone(),
-            weighted: self.draws.clone(),
-        }
+        Checks { model: self.model.clone(), draws: self.draws.clone() }
     }
 }
 
 impl EbFit {
-    /// The checks, by draws from [`sample`](Self::sample). Cross-validation holds the scales at their
-    /// estimates: the effects follow a scale only to first order, which fits the rows badly far out,
-    /// and importance weights dwell on just those draws.
+    /// The checks, by draws of everything else given the estimated group SDs, their correlations and
+    /// the smoothness. Those of [`sample`](Self::sample) follow the upper level only to first order,
+    /// which fits the rows badly far out, and importance weights dwell on just those draws.
+    /// Without `corrected`, the whole upper level is held.
     pub fn checks(&self, options: &SampleOptions, monitor: &Monitor) -> Result<Checks> {
-        let run = self.run_given_upper(options, monitor)?;
-        let weighted = Arc::new(self.draws_from(run.clone(), options, Scales::Held)?);
-        let draws = Arc::new(self.draws_from(run, options, Scales::Drawn)?);
-        Ok(Checks { model: self.model.clone(), draws, weighted })
+        let SampleOptions { chains, draws, seed, corrected } = *options;
+        if !corrected {
+            let draws = Arc::new(self.sample(options, monitor)?);
+            return Ok(Checks { model: self.model.clone(), draws });
+        }
+        let options = FbOptions { chains, draws, seed, ..FbOptions::default() };
+        let at = &self.approximation.parameters;
+        let held: Vec<_> = self.model.scales().map(|index| (index, at[index])).collect();
+        Ok(fit_holding(&self.model, (&options, &held), monitor)?.checks())
     }
 }
 

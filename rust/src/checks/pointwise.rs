@@ -27,7 +27,7 @@ struct Coupling {
 
 impl Coupling {
     /// For those of the correlated outcomes that are `present`.
-    fn new(Checks { model, weighted: draws, .. }: &Checks, present: &[usize]) -> Self {
+    fn new(Checks { model, draws }: &Checks, present: &[usize]) -> Self {
         let size = present.len();
         let mut all = Self { multipliers: vec![Vec::new(); pair(0, size)], constant: Vec::new() };
         for draw in 0..draws.count() {
@@ -76,7 +76,7 @@ impl<'a> Densities<'a> {
     }
 
     pub fn evaluator(&self) -> Evaluator<'_> {
-        let Checks { model, weighted: draws, .. } = self.checks;
+        let Checks { model, draws } = self.checks;
         let columns = |count: usize| vec![vec![0.0; draws.count()]; count];
         let slots = model.outcomes.iter().map(|outcome| outcome.predictors.len());
         Evaluator {
@@ -106,7 +106,7 @@ pub(super) struct Evaluator<'a> {
 impl Evaluator<'_> {
     /// Fills `out` with the log density of one of the model's rows, counted once, at each draw.
     pub fn fill(&mut self, row: usize, out: &mut [f64]) {
-        let Checks { model, weighted: draws, .. } = self.shared.checks;
+        let Checks { model, draws } = self.shared.checks;
         let member =
             |grouping: usize| Member::Fitted(model.groupings[grouping].codes[row] as usize);
         out.fill(0.0);

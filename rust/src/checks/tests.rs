@@ -23,7 +23,7 @@ fn arbitrary(model: Model) -> Checks {
     }
     let draws = Draws::new(&model, (1, 0), (parameters, effects), Information::default());
     let draws = Arc::new(draws);
-    Checks { model: Arc::new(model), weighted: draws.clone(), draws }
+    Checks { model: Arc::new(model), draws }
 }
 
 #[test]

@@ -12,7 +12,6 @@ pub use profile::Profile;
 pub use reports::SlotConstants;
 pub(crate) use reports::{lower_level, slot_condition_numbers};
 pub use sample::SampleOptions;
-pub(crate) use sample::Scales;
 
 use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Method, Search, Statistics};
 use crate::model::Model;

@@ -27,45 +27,21 @@ impl Default for SampleOptions {
     }
 }
 
-/// Whether the group SDs, their correlations and the smoothness vary among corrected draws.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scales {
-    Drawn,
-    Held,
-}
-
 impl EbFit {
     /// Draws the lower level from its posterior given the estimated upper level: directly where that
     /// is Gaussian, and otherwise by HMC. The correction then draws the upper level from its normal
     /// approximation, and moves the lower level by its sensitivity to it.
     pub fn sample(&self, options: &SampleOptions, monitor: &Monitor) -> Result<Draws> {
-        self.draws_from(self.run_given_upper(options, monitor)?, options, Scales::Drawn)
-    }
-
-    pub(crate) fn run_given_upper(
-        &self,
-        options: &SampleOptions,
-        monitor: &Monitor,
-    ) -> Result<Run> {
-        let SampleOptions { chains, draws, seed, .. } = *options;
-        let schedule = FbOptions { chains, draws, seed, ..FbOptions::default() }.schedule();
-        schedule.validate(&self.model)?;
-        Sampling::given_upper(&self.model, &self.statistics, &self.approximation)?
-            .run(&schedule, monitor)
-    }
-
-    pub(crate) fn draws_from(
-        &self,
-        mut run: Run,
-        options: &SampleOptions,
-        scales: Scales,
-    ) -> Result<Draws> {
         let (model, fit, SampleOptions { chains, draws, seed, .. }) =
             (&*self.model, &self.approximation, *options);
+        let schedule = FbOptions { chains, draws, seed, ..FbOptions::default() }.schedule();
+        schedule.validate(model)?;
+        let mut run =
+            Sampling::given_upper(model, &self.statistics, fit)?.run(&schedule, monitor)?;
         if options.corrected && fit.correction != Correction::None {
-            self.correct(&mut run, seed, scales)?;
+            self.correct(&mut run, seed)?;
         }
-        if options.corrected && scales == Scales::Drawn && !fit.widening.is_empty() {
+        if options.corrected && !fit.widening.is_empty() {
             let effects = (0..model.effects.len()).flat_map(|k| {
                 model.strata().range(k).map(move |_| fit.widening[model.parameters.len() + k])
             });
@@ -89,7 +65,7 @@ impl EbFit {
         ))
     }
 
-    fn correct(&self, run: &mut Run, seed: u64, scales: Scales) -> Result<()> {
+    fn correct(&self, run: &mut Run, seed: u64) -> Result<()> {
         let (model, fit, count) = (&*self.model, &self.approximation, run.parameters[0].len());
         let ((upper, lower), root) = (model.levels(), root(&fit.covariance.upper)?);
         let (mut errors, mut random) =
@@ -98,13 +74,15 @@ impl EbFit {
             let error = &root * DVector::from_fn(upper.len(), |_, _| random.normal());
             errors.iter_mut().zip(&error).for_each(|(column, &value)| column[draw] = value);
         }
-        for (&index, errors) in upper.iter().zip(&mut errors) {
+        for (place, (&index, errors)) in upper.iter().zip(&mut errors).enumerate() {
             let Parameter { kind, predictor, .. } = model.parameters[index];
             if kind == Kind::Reference {
                 let role = model.predictors[predictor].slot.role;
                 errors.iter_mut().for_each(|error| *error = fit.tempered(role, *error));
-            } else if scales == Scales::Held && model.scales().contains(&index) {
-                errors.fill(0.0);
+            } else if matches!(kind, Kind::GroupScale(_)) && fit.parameters[index] == 0.0 {
+                let sd = root.row(place).norm();
+                let share = fit.reach_from_edge(model, index, (2.0, sd)) / (2.0 * sd);
+                errors.iter_mut().for_each(|error| *error *= share);
             }
             run.parameters[index] =
                 errors.iter().map(|error| fit.maps[index].at(fit.point[index] + error).0).collect();

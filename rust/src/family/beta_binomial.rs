@@ -82,11 +82,16 @@ impl Family for BetaBinomial {
         let [a, b] = beta::shapes(eta);
         let kernel = Self::row(successes, trials, Jet::variables([eta[0], eta[1]])).value;
         let log_own = kernel + self.constant(successes, trials);
-        let (mut log_mass, mut below) = (log_own, 0.0);
+        // The masses are multiples of e^log_unit, which grows before they can overflow.
+        let (mut log_unit, mut mass, mut below) = (log_own, 1.0, 0.0);
         for k in (0..successes as u64).rev().map(|k| k as f64) {
-            log_mass += libm::log((k + 1.0) * (b + (trials - k - 1.0)) / ((trials - k) * (a + k)));
-            below += libm::exp(log_mass);
+            mass *= (k + 1.0) * (b + (trials - k - 1.0)) / ((trials - k) * (a + k));
+            below += mass;
+            if mass > 1e100 {
+                (log_unit, below, mass) = (log_unit + libm::log(mass), below / mass, 1.0);
+            }
         }
+        let below = libm::exp(log_unit + libm::log(below));
         [below, below + libm::exp(log_own)].map(|sum| sum.clamp(0.0, 1.0))
     }
 }

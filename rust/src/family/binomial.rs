@@ -1,7 +1,9 @@
 //! Successes out of one trial or of several.
 
 use super::jet::Logistic;
+use super::poisson::{FEW_TERMS, summed};
 use super::{Buffer, Derivatives, Family, Jet, Link, Order, RowDensity, Rows, Size, Slot};
+use crate::math::elementary::exp;
 use crate::math::gamma::ln_factorial;
 use crate::math::gamma_ratio::GammaRatio;
 use crate::math::random::Random;
@@ -64,6 +66,12 @@ impl Family for Binomial {
     }
 
     fn tails(&self, successes: f64, trials: f64, eta: &[f64]) -> [f64; 2] {
+        let Logistic { excess, success, failure, .. } = Logistic::at(eta[0]);
+        let rate = trials * (excess + eta[0].max(0.0));
+        if successes < trials.min(FEW_TERMS) && rate < 400.0 {
+            let odds = success / failure;
+            return summed(successes, exp(-rate), |k| (trials - k) * odds / (k + 1.0));
+        }
         // There are fewer than k successes if the k-th smallest uniform draw exceeds mu.
         [successes, successes + 1.0].map(|k| match trials + 1.0 - k {
             _ if k <= 0.0 => 0.0,

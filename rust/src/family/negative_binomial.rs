@@ -72,6 +72,6 @@ impl Family for NegativeBinomial {
     }
 
     fn tails(&self, y: f64, _size: f64, eta: &[f64]) -> [f64; 2] {
-        [y, y + 1.0].map(|k| poisson::fewer_than(k, eta[0], shape(eta[1])))
+        poisson::tails(y, eta[0], shape(eta[1]))
     }
 }

@@ -154,14 +154,21 @@ impl Family for Tweedie {
         let smooth = (expected / (1.0 + shape)).sqrt() / 3.0;
         let stride = smooth.max(2.0 * reach / MOST_TERMS).floor().max(1.0);
         let lowest = (expected - reach).floor().max(1.0);
-        let (mut below, mut total) = (0.0, 0.0);
+        let (mut below, mut total, mut share) = (0.0, 0.0, 1.0);
         for step in 0..=(2.0 * reach / stride) as u32 {
             let count = lowest + stride * f64::from(step);
             let log_ratio = ln(expected) - ln(count);
             // A Poisson probability is a gamma density with the count as its shape.
             let kernel = gamma::kernel::<1>(Jet::constant(log_ratio), Jet::constant(ln(count)));
             let mass = exp(kernel.value) / count;
-            below += mass * gamma::below(ln(y) - eta[0] + log_ratio, count * shape);
+            if mass < 1e-16 * total {
+                break;
+            }
+            // More amounts have a larger sum, so once it cannot be below y it never is again.
+            if share > 1e-16 * below {
+                share = gamma::below(ln(y) - eta[0] + log_ratio, count * shape);
+                below += mass * share;
+            }
             total += mass;
         }
         [zero - libm::expm1(-expected) * below / total; 2]

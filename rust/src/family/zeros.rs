@@ -144,7 +144,7 @@ impl<const K: usize, C: Count<K>> Zeros<K> for ZeroInflated<C> {
     }
 
     fn rest_up_to(&self, y: f64, eta: &[f64]) -> f64 {
-        poisson::fewer_than(y + 1.0, eta[0], C::shape(eta))
+        poisson::tails(y, eta[0], C::shape(eta))[1]
     }
 }
 

@@ -56,7 +56,6 @@ pub struct ChainReport {
     pub energy_fraction: f64,
 }
 
-#[derive(Clone)]
 pub(crate) struct Run {
     /// In standard units.
     pub parameters: Vec<Vec<f64>>,

@@ -251,10 +251,18 @@ impl<'a> Sampling<'a> {
 
 /// Samples the joint posterior of `model`.
 pub fn fit_fb(model: &Arc<Model>, options: &FbOptions, monitor: &Monitor) -> Result<FbFit> {
+    fit_holding(model, (options, &fixed::held(model, &options.fixed)?), monitor)
+}
+
+/// The same, with the parameters of some indices `held` at values in standard units.
+pub(crate) fn fit_holding(
+    model: &Arc<Model>,
+    (options, held): (&FbOptions, &[(usize, f64)]),
+    monitor: &Monitor,
+) -> Result<FbFit> {
     let schedule = options.schedule();
     schedule.validate(model)?;
-    let held = fixed::held(model, &options.fixed)?;
-    let sampling = Sampling::of_everything(model, (&held, true), monitor)?;
+    let sampling = Sampling::of_everything(model, (held, true), monitor)?;
     let (mut draws, mut diagnostics) = sampling.checked_run(&schedule, monitor)?;
     let mut notes = sampling.notes.clone();
     // No step is short enough to keep a trajectory from running into a wall.

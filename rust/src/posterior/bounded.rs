@@ -6,7 +6,9 @@ use super::approximation::{Approximation, Intervals};
 use super::quantity::Quantity;
 use crate::linalg::dense::quadratic_form;
 use crate::math::elementary::exp;
-use crate::model::Kind;
+use crate::math::gamma_ratio::{ENDLESS, GammaRatio};
+use crate::math::normal;
+use crate::model::{Kind, Model};
 
 const STEP: f64 = 1e-6;
 
@@ -16,6 +18,23 @@ impl Approximation {
         let mut at = self.parameters.clone();
         at[index] = self.maps[index].at(self.point[index] + step).0;
         at
+    }
+
+    /// How far `z` SDs take the search coordinate `index` from an estimate on its edge.
+    ///
+    /// The criterion can be flat to second order at a group SD of 0. But tau^2 + noise^2, which is the
+    /// coordinate's squared cosh in units of the noise, is still bounded as a chi-square's scale is.
+    pub fn reach_from_edge(&self, model: &Model, index: usize, (z, sd): (f64, f64)) -> f64 {
+        let most = match model.parameters[index].kind {
+            Kind::GroupScale(effect) => {
+                let df = model.effects[effect].spare_groups.max(1) as f64;
+                let low = GammaRatio::new(0.5 * df, ENDLESS).quantile(normal::cdf(-z));
+                ((1.0 + 1.0 / df) * exp(-low)).sqrt().acosh()
+            }
+            Kind::Angle(_) | Kind::Residual(_) => std::f64::consts::PI,
+            _ => f64::INFINITY,
+        };
+        (z * sd).min(most)
     }
 }
 
@@ -37,9 +56,8 @@ impl Intervals<'_> {
         }
         if if is_correlation { estimate.abs() > 1.0 - 1e-12 } else { estimate == 0.0 } {
             // The edge has no logarithm, but the criterion is quadratic in the coordinate about it.
-            let most = if is_correlation { std::f64::consts::PI } else { f64::INFINITY };
-            let [near, far] =
-                [1.0, self.z].map(|z| self.shifted(index, (index, (z * spread).min(most))));
+            let reach = |z| self.fit.reach_from_edge(model, index, (z, spread));
+            let [near, far] = [1.0, self.z].map(|z| self.shifted(index, (index, reach(z))));
             return Estimate {
                 estimate,
                 sd: (near - estimate).abs(),

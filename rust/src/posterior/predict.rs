@@ -21,7 +21,7 @@ static HERMITE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| crate::math::hermit
 
 /// The mean of `function` when the entries of `eta` from `first` on are independent normals with `sds`.
 pub(super) fn average(
-    function: &dyn Fn(&[f64]) -> f64,
+    function: &dyn Fn(&mut [f64]) -> f64,
     eta: &mut [f64],
     (first, sds): (usize, &[f64]),
 ) -> f64 {
@@ -45,6 +45,12 @@ impl Request<'_> {
             (_, 1) => model.predictors[self.needs.predictors.start].slot.link,
             _ => Link::Log,
         }
+    }
+
+    /// The range of the prediction for one trial, which a link other than the family's own can leave.
+    pub(super) fn range(&self) -> (f64, f64) {
+        let is_mean = self.needs.kind == PredictionKind::Mean && self.needs.has_location();
+        if is_mean { self.needs.outcome.family.range() } else { Link::Identity.range() }
     }
 
     /// The prediction for one trial, averaged over predictors that are normal about `eta` with `sds`.

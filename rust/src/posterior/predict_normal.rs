@@ -4,18 +4,14 @@ use std::ops::Range;
 
 use super::Estimate;
 use super::approximation::{Intervals, Linearised};
-use super::predict::average;
+use super::predict_observed::Observer;
 use super::request::{GroupEffects, PredictionKind, Request};
 use super::rows::Rows;
-use crate::diagnostics::Sorter;
 use crate::family::Link;
 use crate::math::bell::{Bell, FEW_GROUPS, satterthwaite};
-use crate::math::normal;
+use crate::math::gamma_ratio::{ENDLESS, GammaRatio};
 use crate::math::vector::BLOCK;
-use crate::model::predictor::Predictor;
 
-/// The points behind the interval for a new observation, where that has no closed form.
-const POINTS: usize = 4096;
 const STEP: f64 = 1e-5;
 
 pub(super) struct NormalRows<'a> {
@@ -23,34 +19,41 @@ pub(super) struct NormalRows<'a> {
     intervals: Intervals<'a>,
     level: f64,
     link: Link,
-    /// If they are needed, the standard normal's quantiles at even steps, in a different order for
-    /// each slot and for one more thing.
-    scores: Vec<Vec<f64>>,
-    /// Whether rows without new groups can be done a block at a time, and if the predictor has one
+    /// Whether the prediction is of an observation whose interval has no closed form.
+    is_mixed: bool,
+    range: (f64, f64),
+    /// The ends of the interval for a variance between groups, in its SDs from its estimate.
+    variance_ends: [f64; 2],
+    /// Whether rows without new groups can be done a block at a time, and if the first predictor has one
     /// effect, its variance in each group.
     is_plain: bool,
     variances: Option<Vec<f64>>,
 }
 
+/// A variance between groups, plus the noise in their own estimates, is estimated as a chi-square with
+/// `df` degrees of freedom. This gives the ends of its interval, in SDs from the estimate.
+fn variance_ends(df: f64, level: f64) -> [f64; 2] {
+    let log_ratio = GammaRatio::new(0.5 * df, ENDLESS);
+    [level, -level].map(|side| (-log_ratio.quantile(0.5 + 0.5 * side)).exp_m1() * (0.5 * df).sqrt())
+}
+
+fn times(Estimate { estimate, sd, lower, upper }: Estimate, size: f64) -> Estimate {
+    Estimate { estimate: size * estimate, sd: size * sd, lower: size * lower, upper: size * upper }
+}
+
 impl<'a> NormalRows<'a> {
     pub fn new(request: &'a Request, intervals: Intervals<'a>, level: f64) -> Self {
-        let is_simulated = request.needs.kind == PredictionKind::Observation
-            && !request.needs.outcome.family.is_gaussian();
-        // Odd multipliers give a lattice rule, which spreads the points evenly in every pair of slots.
-        let order = |power: usize| {
-            (0..POINTS)
-                .map(move |k| k * (0..power).fold(1, |step, _| step * 1571 % POINTS) % POINTS)
-        };
-        let scores = |power| {
-            order(power).map(|k| normal::quantile((k as f64 + 0.5) / POINTS as f64)).collect()
-        };
-        let scores = (0..=request.designs.len()).filter(|_| is_simulated).map(scores).collect();
-        let (model, effects) =
-            (intervals.model, &intervals.model.predictors[request.needs.predictors.start].effects);
-        let is_plain = request.designs.len() == 1
+        let (model, needs) = (intervals.model, &request.needs);
+        let is_observation = needs.kind == PredictionKind::Observation;
+        let is_mixed = is_observation && !needs.outcome.family.is_gaussian();
+        let predictors = &model.predictors[needs.predictors.clone()];
+        let spare_groups = (predictors.iter().flat_map(|predictor| &predictor.effects))
+            .map(|&effect| model.effects[effect].spare_groups)
+            .min();
+        let is_plain = (is_mixed || predictors.len() == 1 && !is_observation)
             && intervals.fit.widening.is_empty()
-            && request.needs.kind != PredictionKind::Observation
-            && effects.iter().all(|&effect| model.effects[effect].spare_groups >= FEW_GROUPS);
+            && spare_groups.is_none_or(|count| count >= FEW_GROUPS);
+        let effects = &predictors[0].effects;
         let variances = match effects[..] {
             [only] if request.positions.len() > model.strata().size() => {
                 let groups = 0..model.strata().range(only).len();
@@ -62,45 +65,89 @@ impl<'a> NormalRows<'a> {
             }
             _ => None,
         };
-        Self { link: request.link(model), request, intervals, level, scores, is_plain, variances }
+        Self {
+            link: request.link(model),
+            range: request.range(),
+            variance_ends: variance_ends(spare_groups.unwrap_or(1).max(FEW_GROUPS) as f64, level),
+            request,
+            intervals,
+            level,
+            is_mixed,
+            is_plain,
+            variances,
+        }
     }
 
     /// How many rows take about a millisecond.
     pub fn batch(&self) -> usize {
-        if self.scores.is_empty() { 8192 } else { 16 }
+        if self.is_mixed { BLOCK } else { 8192 }
     }
 
-    /// Makes `out` the link of the mean, with each slot's predictor normal about its value with `sds`.
-    fn through_link(&self, slots: &[Linearised], sds: &[f64], out: &mut Linearised) {
-        let is_averaged = sds.iter().any(|sd| *sd > 0.0);
-        let eta: Vec<f64> =
-            slots.iter().map(|slot| slot.value + f64::from(is_averaged) * slot.bend).collect();
-        let moved = |slot: usize, shift: f64, factor: f64| {
-            let (mut eta, mut sds) = (eta.clone(), sds.to_vec());
-            (eta[slot], sds[slot]) = (eta[slot] + shift, sds[slot] * factor.sqrt());
-            self.link.apply(self.request.mean(self.link, &mut eta, &sds))
-        };
+    /// Makes `out` the link of the mean, with each slot's predictor normal about `eta` with fixed `sds`.
+    fn through_link(&self, slots: &[Linearised], [eta, sds]: [&[f64]; 2], out: &mut Linearised) {
         out.clear();
-        out.value = moved(0, 0.0, 1.0);
+        out.value = self.moved([eta, sds], 0, [0.0, 1.0]);
         for (k, slot) in slots.iter().enumerate() {
             let shift = STEP * slot.value.abs().max(1.0);
-            out.add((moved(k, shift, 1.0) - moved(k, -shift, 1.0)) / (2.0 * shift), slot);
-            if sds[k] > 0.0 {
-                let by_variance = (moved(k, 0.0, 1.0 + STEP) - moved(k, 0.0, 1.0 - STEP))
-                    / (2.0 * STEP * sds[k] * sds[k]);
-                out.gradient
-                    .iter_mut()
-                    .zip(self.intervals.fresh_slopes(slot))
-                    .for_each(|(out, slope)| *out += by_variance * slope);
-            }
+            let [above, below] =
+                [shift, -shift].map(|shift| self.moved([eta, sds], k, [shift, 1.0]));
+            out.add((above - below) / (2.0 * shift), slot);
         }
     }
 
-    fn transformed(&self, bell: Bell) -> Estimate {
-        let eta = self.intervals.estimate(bell);
+    /// The link of the mean, after a `shift` of one slot's predictor and a `factor` on its variance.
+    fn moved(&self, [eta, sds]: [&[f64]; 2], slot: usize, [shift, factor]: [f64; 2]) -> f64 {
+        let (mut eta, mut sds) = (eta.to_vec(), sds.to_vec());
+        (eta[slot], sds[slot]) = (eta[slot] + shift, sds[slot] * factor.sqrt());
+        self.link.apply(self.request.mean(self.link, &mut eta, &sds))
+    }
+
+    /// The mean over the population of groups. The error in their variance is skewed, so its interval
+    /// is found apart and then combined with that of the rest (Zou and Donner 2008).
+    fn average(&self, slots: &[Linearised], sum: &mut Linearised) -> Estimate {
+        let intervals = &self.intervals;
+        let eta: Vec<f64> = slots.iter().map(|slot| slot.value + slot.bend).collect();
+        let sds: Vec<f64> =
+            slots.iter().map(|slot| intervals.fresh_variance(slot).sqrt()).collect();
+        self.through_link(slots, [&eta, &sds], sum);
+        sum.fresh.fill(0.0);
+        sum.is_population = true;
+        let mut bell = intervals.bell(sum);
+        let mut reaches = [intervals.reach(bell); 2];
+        for (k, slot) in slots.iter().enumerate().filter(|(k, _)| sds[*k] > 0.0) {
+            let at = |factor: f64| self.moved([&eta, &sds], k, [0.0, factor]) - bell.centre;
+            let (slopes, variance) = (intervals.fresh_slopes(slot), sds[k] * sds[k]);
+            let by_variance = (at(1.0 + STEP) - at(1.0 - STEP)) / (2.0 * STEP * variance);
+            let error = intervals.upper_variance(&slopes).max(0.0).sqrt();
+            let [a, b] = self.variance_ends.map(|end| at((1.0 + end * error / variance).max(0.0)));
+            let before = intervals.upper_variance(&sum.gradient);
+            sum.gradient.iter_mut().zip(&slopes).for_each(|(out, own)| *out += by_variance * own);
+            let own = (by_variance * error).abs();
+            let shared = intervals.upper_variance(&sum.gradient) - before - own * own;
+            let correlation = if own > 0.0 { shared / (2.0 * own * bell.scale) } else { 0.0 };
+            for (reach, own) in reaches.iter_mut().zip([a.min(b).abs(), a.max(b).abs()]) {
+                let square = (own + correlation * *reach).powi(2);
+                *reach = (square + (1.0 - correlation.powi(2)).max(0.0) * reach.powi(2)).sqrt();
+            }
+            bell = intervals.bell(sum);
+        }
+        let [lower, upper] = [bell.centre - reaches[0], bell.centre + reaches[1]];
+        self.inverted(Estimate { estimate: bell.centre, sd: bell.scale, lower, upper })
+    }
+
+    fn inverted(&self, eta: Estimate) -> Estimate {
         let [(estimate, slope), (lower, _), (upper, _)] =
             [eta.estimate, eta.lower, eta.upper].map(|x| self.link.invert(x));
+        let [estimate, lower, upper] = [estimate, lower, upper].map(|mean| self.inside(mean));
         Estimate { estimate, sd: slope * eta.sd, lower, upper }
+    }
+
+    fn inside(&self, mean: f64) -> f64 {
+        mean.clamp(self.range.0, self.range.1)
+    }
+
+    fn transformed(&self, bell: Bell) -> Estimate {
+        self.inverted(self.intervals.estimate(bell))
     }
 
     fn mean(&self, slots: &[Linearised], sum: &mut Linearised) -> Estimate {
@@ -110,14 +157,12 @@ impl<'a> NormalRows<'a> {
         };
         let linear = match slots {
             _ if self.request.needs.groups == GroupEffects::Average => {
-                self.through_link(slots, &sds(), sum);
-                sum.fresh.fill(0.0);
-                sum.is_population = true;
-                sum
+                return self.average(slots, sum);
             }
             [only] => only,
             _ => {
-                self.through_link(slots, &vec![0.0; slots.len()], sum);
+                let eta: Vec<f64> = slots.iter().map(|slot| slot.value).collect();
+                self.through_link(slots, [&eta, &vec![0.0; slots.len()]], sum);
                 sum
             }
         };
@@ -128,7 +173,7 @@ impl<'a> NormalRows<'a> {
         // A new group has no mode of its own, and the value at theta_ref is only its median.
         let mut centres: Vec<f64> = slots.iter().map(|slot| slot.value + slot.bend).collect();
         Estimate {
-            estimate: self.request.mean(link, &mut centres, &sds()),
+            estimate: self.inside(self.request.mean(link, &mut centres, &sds())),
             sd: link.moments(eta.centre, eta.scale).1,
             ..self.transformed(eta)
         }
@@ -164,56 +209,47 @@ impl<'a> NormalRows<'a> {
         Estimate { estimate, sd, lower: normal.lower.exp(), upper: normal.upper.exp() }
     }
 
-    fn observation(&self, row: usize, slots: &[Linearised], sorter: &mut Sorter) -> Estimate {
-        let (family, size) = (&self.request.needs.outcome.family, self.request.size(row));
-        let mut bells: Vec<Bell> = slots.iter().map(|slot| self.intervals.bell(slot)).collect();
-        bells[0] = self.widened(&slots[0], 0.0, std::iter::empty());
-        let predictors = &self.intervals.model.predictors[self.request.needs.predictors.clone()];
-        let points = |((bell, scores), predictor): ((&Bell, &Vec<f64>), &Predictor)| {
-            // A t variable is a normal over the root of a chi-square, here by Wilson and Hilferty's rule.
-            let spread = 2.0 / (9.0 * bell.df.max(3.0));
-            let divisor =
-                |score: &f64| (1.0 - spread + score * spread.sqrt()).max(0.2).powi(3).sqrt();
-            scores
-                .iter()
-                .zip(&self.scores[slots.len()])
-                .map(|(z, other)| bell.scale * z / divisor(other))
-                .map(|error| bell.centre + self.intervals.fit.tempered(predictor.slot.role, error))
-                .collect()
-        };
-        let points: Vec<Vec<f64>> =
-            bells.iter().zip(&self.scores).zip(predictors).map(points).collect();
-        let Estimate { lower, upper, .. } =
-            self.request.observation((row, &points), (0, self.level), sorter);
-        // The moments are those at the estimates, as the mean's prediction is: under a t they may not exist.
-        let (mut eta, mut sds): (Vec<f64>, Vec<f64>) = slots
-            .iter()
-            .map(|slot| (slot.value + slot.bend, self.intervals.fresh_variance(slot).sqrt()))
-            .unzip();
-        let estimate = average(&|eta| family.moments(size, eta)[0], &mut eta, (0, &sds));
-        let square = |eta: &[f64]| {
-            family.moments(size, eta)[1] + (family.moments(size, eta)[0] - estimate).powi(2)
-        };
-        sds[0] = bells[0].scale;
-        let variance = average(&square, &mut eta, (0, &sds));
-        Estimate {
-            estimate,
-            sd: if variance.is_nan() { f64::INFINITY } else { variance.sqrt() },
-            lower,
-            upper,
+    fn observation(&self, row: usize, slots: &[Linearised], observer: &mut Observer) -> Estimate {
+        for (k, slot) in slots.iter().enumerate() {
+            observer.fresh_sds[k] = self.intervals.fresh_variance(slot).sqrt();
+            observer.bells[k] = match k {
+                0 => self.widened(slot, 0.0, std::iter::empty()),
+                _ => Bell { centre: slot.value + slot.bend, ..self.intervals.bell(slot) },
+            };
+        }
+        observer.predict(row)
+    }
+
+    /// Predicts a block of rows from `first` on, none of which is in a new group.
+    fn fill_plain(
+        &self,
+        (first, blocks): (usize, &[Rows]),
+        (linear, observer): (&mut Linearised, &mut Observer),
+        out: &mut [Estimate],
+    ) {
+        let bells = self.intervals.bells(&blocks[0], self.variances.as_deref(), linear);
+        let others: Vec<_> =
+            blocks[1..].iter().map(|block| self.intervals.bells(block, None, linear)).collect();
+        for (place, (bell, out)) in bells.into_iter().zip(out).enumerate() {
+            *out = if self.is_mixed {
+                observer.fresh_sds.fill(0.0);
+                observer.bells[0] = Bell::normal(bell.centre, bell.scale);
+                observer.bells[1..]
+                    .iter_mut()
+                    .zip(&others)
+                    .for_each(|(own, all)| *own = all[place]);
+                observer.predict(first + place)
+            } else {
+                times(self.transformed(bell), self.request.size(first + place))
+            };
         }
     }
 
     pub fn fill(&self, rows: Range<usize>, out: &mut [Estimate]) {
         let (request, mut sum) = (self.request, Linearised::new(self.intervals.model));
-        let (mut slots, mut sorter) = (vec![sum.clone(); request.designs.len()], Sorter::new());
+        let mut slots = vec![sum.clone(); request.designs.len()];
+        let mut observer = Observer::new(request, self.intervals.fit, self.level);
         let mut blocks: Vec<Rows> = slots.iter().map(|_| Rows::default()).collect();
-        let times = |Estimate { estimate, sd, lower, upper }, size: f64| Estimate {
-            estimate: size * estimate,
-            sd: size * sd,
-            lower: size * lower,
-            upper: size * upper,
-        };
         for (first, out) in rows.step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
             for ((index, design), block) in
                 request.needs.predictors.clone().zip(&*request.designs).zip(&mut blocks)
@@ -222,11 +258,8 @@ impl<'a> NormalRows<'a> {
                     request.member(k, row)
                 });
             }
-            if self.is_plain && !blocks[0].has_new_groups() {
-                let bells = self.intervals.bells(&blocks[0], self.variances.as_deref(), &mut sum);
-                (first..).zip(bells).zip(out).for_each(|((row, bell), out)| {
-                    *out = times(self.transformed(bell), request.size(row))
-                });
+            if self.is_plain && !blocks.iter().any(Rows::has_new_groups) {
+                self.fill_plain((first, &blocks), (&mut sum, &mut observer), out);
                 continue;
             }
             for (row, out) in (first..).zip(out) {
@@ -235,10 +268,10 @@ impl<'a> NormalRows<'a> {
                     .zip(&mut slots)
                     .for_each(|(block, slot)| block.row(row - first, slot));
                 *out = match request.needs.kind {
-                    PredictionKind::Observation if self.scores.is_empty() => {
+                    PredictionKind::Observation if !self.is_mixed => {
                         self.gaussian_observation(row, &slots)
                     }
-                    PredictionKind::Observation => self.observation(row, &slots, &mut sorter),
+                    PredictionKind::Observation => self.observation(row, &slots, &mut observer),
                     _ => times(self.mean(&slots, &mut sum), request.size(row)),
                 };
             }

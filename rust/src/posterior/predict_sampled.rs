@@ -102,6 +102,10 @@ impl<'a> SampledRows<'a> {
                     *value = request.size(row) * request.mean(link, &mut eta, &sds);
                 }
             }
+            let (size, (low, high)) = (request.size(row), request.range());
+            if link.range().0 < low || link.range().1 > high {
+                values.iter_mut().for_each(|value| *value = value.max(size * low).min(size * high));
+            }
             *out = summarise(sorter.sorted(&values), level);
             if self.is_average() && link == Link::Log && out.lower > 0.0 {
                 // It grows as exp(tau^2 / 2), which has no posterior mean. Its logarithm has one.

@@ -154,7 +154,7 @@ impl<'a> Needs<'a> {
         Ok(Self { model, outcome, predictors, kind: options.kind, groups: options.groups })
     }
 
-    fn has_location(&self) -> bool {
+    pub fn has_location(&self) -> bool {
         self.predictors.start == self.outcome.predictors.start
     }
 
