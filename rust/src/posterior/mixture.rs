@@ -31,13 +31,21 @@ pub(super) fn at_score(Bell { centre, scale, df }: Bell, z: f64) -> f64 {
     centre + scale * (df * (exp(stretched * stretched / df) - 1.0)).sqrt().copysign(z)
 }
 
+/// The lowest and the highest predictor that keep mu inside its range.
+pub(super) fn walls(family: &dyn Family) -> [f64; 2] {
+    let (link, (low, high)) = (family.slots()[0].link, family.range());
+    [
+        if low > link.range().0 { link.apply(low + 1e-100) } else { f64::NEG_INFINITY },
+        if high < link.range().1 { link.apply(high - 1e-12) } else { f64::INFINITY },
+    ]
+}
+
 /// One row's distribution, with room for the next row's.
 pub(super) struct Mixture<'a> {
     family: &'a dyn Family,
     /// The probability beyond each end of the interval, and the upper end's normal score.
     tail: f64,
     z: f64,
-    /// The predictors that keep mu inside its range.
     walls: [f64; 2],
     size: f64,
     location: Bell,
@@ -51,17 +59,12 @@ pub(super) struct Mixture<'a> {
 
 impl<'a> Mixture<'a> {
     pub fn new(family: &'a dyn Family, level: f64) -> Self {
-        let (link, (low, high)) = (family.slots()[0].link, family.range());
-        let walls = [
-            if low > link.range().0 { link.apply(low + 1e-100) } else { f64::NEG_INFINITY },
-            if high < link.range().1 { link.apply(high - 1e-12) } else { f64::INFINITY },
-        ];
         let tail = 0.5 - 0.5 * level;
         Self {
             family,
             tail,
             z: -normal::quantile(tail),
-            walls,
+            walls: walls(family),
             size: 1.0,
             location: Bell::normal(0.0, 0.0),
             nodes: Vec::new(),
@@ -222,7 +225,7 @@ impl<'a> Mixture<'a> {
             if !guess.is_finite() || step > 6 {
                 guess = if step == 0 { count } else { (low * high + 0.25).sqrt().max(0.1 * high) };
             }
-            guess = guess.min(8.0 * count + 8.0);
+            guess = guess.min((count + 1.0) * if step > 6 { count + 8.0 } else { 8.0 });
         }
         low
     }

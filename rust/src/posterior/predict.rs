@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use super::mixture::walls;
 use super::predict_normal::NormalRows;
 use super::predict_sampled::SampledRows;
 use super::request::{Needs, PredictOptions, PredictionKind, Request};
@@ -77,8 +78,10 @@ impl Request<'_> {
         let (family, size, count) = (&self.needs.outcome.family, self.size(row), slots[0].len());
         let (mut random, mut eta) = (Random::new(seed, u64::MAX - 2), vec![0.0; slots.len()]);
         let (mut values, mut means, mut variance) = (vec![0.0; count], vec![0.0; count], 0f64);
+        let [low, high] = walls(&**family);
         for draw in 0..count {
             eta.iter_mut().zip(slots).for_each(|(eta, slot)| *eta = slot[draw]);
+            eta[0] = eta[0].clamp(low, high);
             let [mean, own] = family.moments(size, &eta);
             (values[draw], means[draw]) = (family.simulate(size, &eta, &mut random), mean);
             variance += own / count as f64;

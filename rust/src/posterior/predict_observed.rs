@@ -79,7 +79,6 @@ impl<'a> Observer<'a> {
                     .map(|error| bell.centre + self.fit.tempered(slot.role, error)),
             );
         }
-        points[0].iter_mut().for_each(|eta| *eta = self.mixture.inside(*eta));
         let found = self.request.observation((row, &points), (0, self.level), &mut Sorter::new());
         [found.lower, found.upper]
     }
