@@ -149,3 +149,10 @@ def test_bad_requests_name_their_cause():
     ]:
         with pytest.raises(rb.InputError, match=cause):
             call()
+
+
+def test_empirical_bayes_residuals_are_at_the_estimates():
+    frame = grouped()
+    eb = rb.fit_eb(rb.Model("y ~ x + (1 | g)", frame))
+    expected = (frame.y - eb.predict().estimate) / eb.predict(slot="sigma").estimate
+    np.testing.assert_allclose(eb.residuals(seed=1), expected, atol=1e-8)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -30,9 +29,12 @@ def _name(name: str, taken: Collection[str] = SAMPLE) -> str:
     return name
 
 
-def _posterior(checker: _core.Checks, draws: Mapping[str, Any]) -> tuple[_Variables, dict[str, Any]]:
+def _posterior(
+    checker: _core.Checks, draws: Mapping[str, Any]
+) -> tuple[_Variables, dict[str, Any]]:
     """The draws, and the labels along each of their dimensions."""
-    labels: dict[str, Any] = dict(zip(SAMPLE, map(np.arange, checker.shape()), strict=True))
+    shape = next(iter(draws.values())).shape
+    labels: dict[str, Any] = dict(zip(SAMPLE, map(np.arange, shape), strict=False))
     dimensions: dict[str, tuple[str, ...]] = dict.fromkeys(draws, SAMPLE)
     for name, grouping, levels in checker.effect_levels():
         dimension = _name(grouping, {*SAMPLE, "row", *draws})
@@ -48,11 +50,12 @@ def convert(fit: Checkable, log_likelihood: bool, predictive_seed: int | None) -
         message = 'to_arviz needs ArviZ: install it with `pip install "robbins[arviz]"`'
         raise MissingExtraError(message) from error
     checker, index = fit._checker, fit.model._index
-    weights, (chains, draws) = checker.frequencies(), checker.shape()
+    weights = checker.frequencies()
     kept = slice(None) if weights.all() else np.flatnonzero(weights)
     outcomes = {name: _name(name, (*SAMPLE, "row")) for name in fit.model.slots}
     is_paired = log_likelihood or predictive_seed is not None
     posterior, labels = _posterior(checker, checker.draws() if is_paired else fit._free_draws())
+    chains, draws = (len(labels[name]) for name in SAMPLE)
     is_labelled = index is not None and index.is_unique and index.nlevels == 1
     labels["row"] = np.asarray(index if is_labelled else np.arange(len(weights)))[kept]
 

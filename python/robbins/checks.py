@@ -57,7 +57,7 @@ class Checkable:
     """The checks of every kind of fit.
 
     An EB fit is checked by draws of everything else given its group SDs, their correlations and its
-    smoothness. It makes them at the first check and then keeps them.
+    smoothness. It makes them when they are first needed, and keeps them.
     """
 
     model: Model

@@ -1,9 +1,11 @@
 //! Simulation, residuals and cross-validation.
 
+use std::sync::OnceLock;
+
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use robbins::checks::SimulateOptions;
+use robbins::checks::{ResidualsAt, SimulateOptions};
 use robbins::eb::SampleOptions;
 
 use crate::draws::draws_to_python;
@@ -28,50 +30,66 @@ fn job(threads: Option<usize>, model: &robbins::Model, depth: usize) -> Job<'sta
 
 #[pyclass(frozen, module = "robbins._core")]
 pub struct Checks {
-    checks: robbins::checks::Checks,
+    source: Source,
+    /// Made when they are first needed, since an empirical Bayes fit has to sample for them.
+    checks: OnceLock<robbins::checks::Checks>,
     threads: Option<usize>,
 }
 
 impl Checks {
+    fn model(&self) -> &robbins::Model {
+        match &self.source {
+            Source::Eb(fit) => &fit.model,
+            Source::Fb(fit) => &fit.model,
+        }
+    }
+
     fn job(&self, depth: usize) -> Job<'static> {
-        job(self.threads, self.checks.model(), depth)
+        job(self.threads, self.model(), depth)
+    }
+
+    fn checks(&self, py: Python<'_>) -> PyResult<&robbins::checks::Checks> {
+        if let Some(checks) = self.checks.get() {
+            return Ok(checks);
+        }
+        let checks = match &self.source {
+            Source::Eb(fit) => Job::sized(self.threads, usize::MAX)
+                .run(py, |monitor| fit.checks(&SampleOptions::default(), monitor))?,
+            Source::Fb(fit) => fit.checks(),
+        };
+        Ok(self.checks.get_or_init(|| checks))
     }
 }
 
 #[pymethods]
 impl Checks {
     #[new]
-    fn new(py: Python<'_>, tables: &Tables) -> PyResult<Self> {
-        let checks = match &tables.source {
-            Source::Eb(fit) => Job::sized(tables.threads, usize::MAX)
-                .run(py, |monitor| fit.checks(&SampleOptions::default(), monitor))?,
-            Source::Fb(fit) => fit.checks(),
-        };
-        Ok(Self { checks, threads: tables.threads })
+    fn new(tables: &Tables) -> Self {
+        Self { source: tables.source.clone(), checks: OnceLock::new(), threads: tables.threads }
     }
 
-    fn shape(&self) -> (usize, usize) {
-        self.checks.draws().shape()
+    fn shape(&self, py: Python<'_>) -> PyResult<(usize, usize)> {
+        Ok(self.checks(py)?.draws().shape())
     }
 
     fn draws<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        draws_to_python(py, self.checks.draws().clone())
+        draws_to_python(py, self.checks(py)?.draws().clone())
     }
 
     fn effect_levels<'py>(
         &self,
         py: Python<'py>,
     ) -> PyResult<Vec<(String, &str, Bound<'py, PyList>)>> {
-        let all = self.checks.model().effect_levels();
+        let all = self.model().effect_levels();
         all.map(|(name, group, levels)| Ok((name, group, labels_to_python(py, levels)?))).collect()
     }
 
     fn frequencies<'py>(&self, py: Python<'py>) -> Vector<'py> {
-        self.checks.model().frequencies().into_pyarray(py)
+        self.model().frequencies().into_pyarray(py)
     }
 
     fn observed<'py>(&self, py: Python<'py>, outcome: &str) -> PyResult<Vector<'py>> {
-        Ok(self.checks.model().observed(Some(outcome)).map_err(raise)?.into_pyarray(py))
+        Ok(self.model().observed(Some(outcome)).map_err(raise)?.into_pyarray(py))
     }
 
     fn simulate<'py>(
@@ -80,9 +98,10 @@ impl Checks {
         request: Simulation,
         groups: &str,
     ) -> PyResult<Vector<'py>> {
-        let values = self.job(request.0).run(py, |monitor| {
-            self.checks.simulate(&options(&request), groups.parse()?, monitor)
-        })?;
+        let checks = self.checks(py)?;
+        let values = self
+            .job(request.0)
+            .run(py, |monitor| checks.simulate(&options(&request), groups.parse()?, monitor))?;
         Ok(values.into_pyarray(py))
     }
 
@@ -93,21 +112,27 @@ impl Checks {
         outcome: Option<&str>,
         at: &str,
     ) -> PyResult<Vector<'py>> {
-        let values = self
-            .job(10)
-            .run(py, |monitor| self.checks.residuals((outcome, at.parse()?), seed, monitor))?;
-        Ok(values.into_pyarray(py))
+        let values = match (&self.source, at.parse().map_err(raise)?) {
+            (Source::Eb(fit), ResidualsAt::Mean) => {
+                self.job(10).run(py, |monitor| fit.residuals(outcome, seed, monitor))
+            }
+            (_, at) => {
+                let checks = self.checks(py)?;
+                self.job(10).run(py, |monitor| checks.residuals((outcome, at), seed, monitor))
+            }
+        };
+        Ok(values?.into_pyarray(py))
     }
 
     fn log_likelihood<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
-        let job = self.job(self.shape().0 * self.shape().1);
-        Ok(job.run(py, |monitor| self.checks.log_likelihood(monitor))?.into_pyarray(py))
+        let checks = self.checks(py)?;
+        let job = self.job(checks.draws().count());
+        Ok(job.run(py, |monitor| checks.log_likelihood(monitor))?.into_pyarray(py))
     }
 
     fn loo(&self, py: Python<'_>) -> PyResult<Loo> {
-        self.job(self.shape().0 * self.shape().1)
-            .run(py, |monitor| self.checks.loo(monitor))
-            .map(Loo)
+        let checks = self.checks(py)?;
+        self.job(checks.draws().count()).run(py, |monitor| checks.loo(monitor)).map(Loo)
     }
 }
 

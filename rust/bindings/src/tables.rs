@@ -29,6 +29,7 @@ pub fn figures(Estimate { estimate, sd, lower, upper }: Estimate) -> [f64; 4] {
     [estimate, sd, lower, upper]
 }
 
+#[derive(Clone)]
 pub enum Source {
     Eb(Arc<EbFit>),
     Fb(Arc<FbFit>),

@@ -7,7 +7,7 @@ use crate::math::normal;
 use crate::math::random::Random;
 use crate::math::vector::BLOCK;
 use crate::model::sweep::{Point, Sweeper};
-use crate::{Error, Monitor, Result, parallel};
+use crate::{EbFit, Error, Model, Monitor, Result, parallel};
 
 /// A probability nearer to 1 than this has no digits left. Both ends stop here, at 8.1 SDs.
 const LEAST_TAIL: f64 = f64::EPSILON;
@@ -41,14 +41,39 @@ impl Checks {
         monitor: &Monitor,
     ) -> Result<Vec<f64>> {
         let (model, draws) = (&*self.model, &*self.draws);
-        let outcome = model.outcome_named(outcome)?;
         let draw = (Random::new(seed, FIRST_STREAM - 1).uniform() * draws.count() as f64) as usize;
         let [parameters, effects] = &match at {
             ResidualsAt::Mean => draws.means(model),
             ResidualsAt::Draw => draws.point(model, |all| all[draw]),
         };
-        let slots = Sweeper::new(model, false).slots(Point { parameters, effects }, outcome);
-        let mut values = vec![0.0; model.rows()];
+        model.quantile_residuals((outcome, Point { parameters, effects }), seed, monitor)
+    }
+}
+
+impl EbFit {
+    /// Those of [`Checks::residuals`] at the estimates, which need no draws.
+    pub fn residuals(
+        &self,
+        outcome: Option<&str>,
+        seed: u64,
+        monitor: &Monitor,
+    ) -> Result<Vec<f64>> {
+        let fit = &self.approximation;
+        let point = Point { parameters: &fit.parameters, effects: &fit.local.effects };
+        self.model.quantile_residuals((outcome, point), seed, monitor)
+    }
+}
+
+impl Model {
+    fn quantile_residuals(
+        &self,
+        (outcome, point): (Option<&str>, Point),
+        seed: u64,
+        monitor: &Monitor,
+    ) -> Result<Vec<f64>> {
+        let outcome = self.outcome_named(outcome)?;
+        let slots = Sweeper::new(self, false).slots(point, outcome);
+        let mut values = vec![0.0; self.rows()];
         // Each outcome has its own stream, or their residuals would be correlated.
         let stream = FIRST_STREAM - 2 - outcome.predictors.start as u64;
         let mut random = Random::new(seed, stream);
@@ -67,6 +92,6 @@ impl Checks {
             Ok(())
         });
         results.into_iter().collect::<Result<()>>()?;
-        Ok(model.by_input_row(outcome, |row| values[row]))
+        Ok(self.by_input_row(outcome, |row| values[row]))
     }
 }

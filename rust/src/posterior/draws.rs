@@ -108,7 +108,7 @@ impl Draws {
         })
     }
 
-    pub(crate) fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.parameters[0].len()
     }
 
