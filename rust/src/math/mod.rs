@@ -6,6 +6,7 @@ pub(crate) mod gamma;
 pub(crate) mod gamma_ratio;
 pub(crate) mod hermite;
 pub(crate) mod mills;
+pub(crate) mod monotone;
 pub mod normal;
 pub(crate) mod pages;
 pub mod random;

@@ -108,6 +108,7 @@ impl Draws {
         })
     }
 
+    /// The number of draws over all chains.
     pub fn count(&self) -> usize {
         self.parameters[0].len()
     }
