@@ -161,7 +161,7 @@ def test_the_bar_appears_unasked_only_for_long_work_that_is_watched(
     with _progress.progress_bar(wanted) as report:
         for done in (10, 20) if report else ():
             report(done, 100)
-    assert ("Sampling" in stream.getvalue()) == appears
+    assert ("Fitting" in stream.getvalue()) == appears
 
 
 def test_a_predictive_check_counts_rows_by_their_weights_and_skips_those_left_out(ax):

@@ -28,6 +28,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 INTERRUPT = """
 import signal, threading, time
+import numpy as np
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 model = family_model("negative_binomial", grouped({size}), "{terms} + (1 | g)")
@@ -57,8 +58,13 @@ def test_a_forked_pool_can_fit_after_its_parent():
         ("full_bayes(model, draws=20_000)", "20, 2500", "x"),
         ("rb.fit_eb(model).sample(draws=20_000, seed=1)", "20, 2500", "x"),
         ("rb.fit_eb(model, threads=1)", "100_000, 6", "x + b(x) + W(z, df=6)"),
+        (
+            "rb.fit_many('~ x + (1 | g)', grouped(20, 100), outcomes=np.eye(2000), fit='fb')",
+            "5, 5",
+            "x",
+        ),
     ],
-    ids=["fb", "sample", "eb"],
+    ids=["fb", "sample", "eb", "many"],
 )
 def test_ctrl_c_stops_a_long_fit_and_the_next_one_works(call, size, terms):
     script = INTERRUPT.format(call=call, size=size, terms=terms)
@@ -94,5 +100,5 @@ def test_the_progress_bar_shows_on_request_and_changes_nothing(capsys):
     quiet = full_bayes(model)
     assert capsys.readouterr() == ("", "")
     shown = full_bayes(model, progress=True)
-    assert "Sampling" in capsys.readouterr().err
+    assert "Fitting" in capsys.readouterr().err
     np.testing.assert_equal(shown.draws, quiet.draws)

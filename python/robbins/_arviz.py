@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,10 +29,12 @@ def _name(name: str, taken: Collection[str] = SAMPLE) -> str:
     return name
 
 
-def _posterior(checker: _core.Checks) -> tuple[_Variables, dict[str, Any]]:
+def _posterior(
+    checker: _core.Checks, draws: Mapping[str, Any]
+) -> tuple[_Variables, dict[str, Any]]:
     """The draws, and the labels along each of their dimensions."""
-    draws = checker.draws()
-    labels: dict[str, Any] = dict(zip(SAMPLE, map(np.arange, checker.shape()), strict=True))
+    shape = next(iter(draws.values())).shape
+    labels: dict[str, Any] = dict(zip(SAMPLE, map(np.arange, shape), strict=False))
     dimensions: dict[str, tuple[str, ...]] = dict.fromkeys(draws, SAMPLE)
     for name, grouping, levels in checker.effect_levels():
         dimension = _name(grouping, {*SAMPLE, "row", *draws})
@@ -44,10 +46,12 @@ def _posterior(checker: _core.Checks) -> tuple[_Variables, dict[str, Any]]:
 def convert(fit: Checkable, log_likelihood: bool, predictive_seed: int | None) -> Any:
     arviz, xarray = extra("arviz", "arviz"), extra("xarray", "arviz")
     checker, index = fit._checker, fit.model._index
-    weights, (chains, draws) = checker.frequencies(), checker.shape()
+    weights = checker.frequencies()
     kept = slice(None) if weights.all() else np.flatnonzero(weights)
     outcomes = {name: _name(name, (*SAMPLE, "row")) for name in fit.model.slots}
-    posterior, labels = _posterior(checker)
+    is_paired = log_likelihood or predictive_seed is not None
+    posterior, labels = _posterior(checker, checker.draws() if is_paired else fit._free_draws())
+    chains, draws = (len(labels[name]) for name in SAMPLE)
     is_labelled = index is not None and index.is_unique and index.nlevels == 1
     labels["row"] = np.asarray(index if is_labelled else np.arange(len(weights)))[kept]
 

@@ -218,11 +218,20 @@ impl<'a> Climber<'a> {
         &mut self,
         starts: [DVector<f64>; N],
     ) -> Result<Vec<Option<usize>>> {
-        let (model, monitor, mut rehearsal) = (self.marginal.model, self.marginal.monitor, None);
+        let (model, monitor, top) = (self.marginal.model, self.marginal.monitor, &self.modes[0]);
+        let mut copy =
+            Climber::new(Marginal::on_statistics(model, self.marginal.statistics(), monitor));
+        let (point, may_scout) = (
+            self.marginal.criterion.folded(model, &top.point),
+            top.converged && !model.has_curves(),
+        );
+        if may_scout && starts.iter().all(|start| copy.marginal.rises(start, &point) == Some(true))
+        {
+            return Ok(vec![Some(0); N]);
+        }
+        let mut rehearsal = None;
         if self.marginal.rows.is_some() && !model.has_curves() {
-            let mut copy =
-                Climber::new(Marginal::on_statistics(model, self.marginal.statistics(), monitor));
-            let first = copy.try_climb(self.modes[0].point.clone())?;
+            let first = copy.try_climb(top.point.clone())?;
             rehearsal = first.filter(|&mode| copy.modes[mode].converged).map(|_| copy);
         }
         let reach = |start| match &mut rehearsal {

@@ -12,20 +12,32 @@ use crate::model::sweep::{Point, Sweeper};
 /// Z'Z under the rows' known weights and precisions.
 pub(super) struct Expected(Vec<f64>);
 
+fn references(model: &Model, at: &[f64]) -> Vec<f64> {
+    model.predictors.iter().map(|slot| at[slot.reference()]).collect()
+}
+
 /// A row's expected weight, with the other slots at their references.
 fn weight(model: &Model, at: &[f64]) -> Option<Weight> {
-    let eta: Vec<f64> = model.predictors.iter().map(|slot| at[slot.reference()]).collect();
-    model.outcomes[0].family.expected_weight(&eta)
+    model.outcomes[0].family.expected_weight(&references(model, at))
+}
+
+/// Whether `model` has one heavy-tailed outcome whose location has several effects, and no b or W.
+pub(super) fn applies(model: &Model) -> bool {
+    model.outcomes.len() == 1
+        && model.effects.len() > 1
+        && model.effects.iter().all(|effect| effect.predictor == 0)
+        && !model.has_curves()
+        && weight(model, &vec![0.0; model.parameters.len()]).is_some()
+}
+
+/// Whether the tails at `at` are too heavy for a variance. Spikes are then the rule.
+pub(super) fn is_wild(model: &Model, at: &[f64]) -> bool {
+    !model.outcomes[0].family.moments(1.0, &references(model, at))[1].is_finite()
 }
 
 impl Expected {
-    /// For one heavy-tailed outcome whose location has several effects, and no b or W.
     pub fn new(sweeper: &mut Sweeper) -> Option<Self> {
-        let model = sweeper.model;
-        let is_plain = model.outcomes.len() == 1
-            && model.effects.len() > 1
-            && model.effects.iter().all(|effect| effect.predictor == 0)
-            && !model.has_curves();
+        let model = Some(sweeper.model).filter(|model| applies(model))?;
         // With its shapes at their limits and a spread of 1, the family is the standard normal.
         let mut at = vec![0.0; model.parameters.len()];
         for predictor in &model.predictors {
@@ -33,7 +45,6 @@ impl Expected {
                 at[predictor.reference()] = limit;
             }
         }
-        weight(model, &at).filter(|_| is_plain)?;
         let point = Point { parameters: &at, effects: &vec![0.0; model.strata().size()] };
         Some(Self(sweeper.effect_derivatives(point).2))
     }

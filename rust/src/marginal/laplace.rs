@@ -92,10 +92,18 @@ fn damp(strata: &Strata, moves: &[f64], step: &mut [f64]) {
 
 impl<'a> Laplace<'a> {
     /// The classical criteria are kept exact further down, unless b or W flatten the posterior.
-    pub fn new(mut sweeper: Sweeper<'a>, is_classical: bool) -> Self {
+    pub fn new(sweeper: Sweeper<'a>, is_classical: bool) -> Self {
         let knee = if is_classical && !sweeper.model.has_curves() { 0.5 } else { 1.0 };
-        let expected = if is_classical { None } else { Expected::new(&mut sweeper) };
-        Self { sweeper, knee, expected, rule: Vec::new(), latest: None }
+        Self { sweeper, knee, expected: None, rule: Vec::new(), latest: None }
+    }
+
+    /// Takes the determinant from the expected curvature from now on, if the model has one.
+    pub fn use_expected(&mut self) {
+        (self.expected, self.latest) = (Expected::new(&mut self.sweeper), None);
+    }
+
+    pub fn is_expected(&self) -> bool {
+        self.expected.is_some()
     }
 
     pub fn use_rule(&mut self, rule: Vec<(f64, f64)>) {

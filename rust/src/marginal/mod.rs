@@ -20,6 +20,7 @@ mod information;
 mod laplace;
 mod quadrature;
 mod refit;
+mod scout;
 mod search;
 mod slice;
 mod start;

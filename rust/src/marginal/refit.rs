@@ -22,6 +22,7 @@ pub(crate) struct Template {
     point: DVector<f64>,
     slopes: Vec<DVector<f64>>,
     nodes: usize,
+    is_expected: bool,
 }
 
 /// The globals that have columns, and then the effects, each intercept with its reference added.
@@ -51,7 +52,8 @@ impl Marginal<'_> {
         nodes: usize,
     ) -> Template {
         let slopes = self.partition().1.into_iter().map(|index| -curvature.column(index)).collect();
-        Template { statistics: self.statistics(), point: point.clone(), slopes, nodes }
+        let is_expected = self.rows.as_ref().is_some_and(|laplace| laplace.is_expected());
+        Template { statistics: self.statistics(), point: point.clone(), slopes, nodes, is_expected }
     }
 
     /// The working model's estimates at `at`.
@@ -120,6 +122,11 @@ impl Template {
             monitor,
         };
         marginal.use_nodes(self.nodes);
+        marginal
+            .rows
+            .iter_mut()
+            .filter(|_| self.is_expected)
+            .for_each(|laplace| laplace.use_expected());
         let mut climber = Climber::rough(marginal, &self.slopes);
         Ok(climber.try_climb(self.point.clone())?.and_then(|mode| {
             let at = criterion.parameters(&climber.modes[mode].point);

@@ -79,7 +79,24 @@ impl<'a> Search<'a> {
         (goal, held): (Goal, &[(usize, f64)]),
         monitor: &'a Monitor,
     ) -> Result<Self> {
-        let (marginal, guess) = Marginal::new(model, (goal, held), monitor)?;
+        let observed = Self::from_starts(Marginal::new(model, (goal, held), monitor)?, goal);
+        let is_sound = |search: &Self| {
+            let at = search.marginal.criterion.parameters(&search.point);
+            search.converged && !super::expected::is_wild(model, &at)
+        };
+        if goal.is_classical()
+            || !super::expected::applies(model)
+            || observed.as_ref().is_ok_and(is_sound)
+        {
+            return observed;
+        }
+        let (mut marginal, guess) = Marginal::new(model, (goal, held), monitor)?;
+        marginal.rows.iter_mut().for_each(|laplace| laplace.use_expected());
+        Self::from_starts((marginal, guess), goal)
+    }
+
+    fn from_starts((marginal, guess): (Marginal<'a>, Vec<f64>), goal: Goal) -> Result<Self> {
+        let model = marginal.model;
         let [first, others @ ..] = marginal.starts(&guess);
         let mut climber = Climber::new(marginal);
         let mut reached = vec![Some(climber.climb_first(first)?.ok_or_else(|| lost(model, goal))?)];

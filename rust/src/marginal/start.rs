@@ -158,7 +158,7 @@ impl<'a> Marginal<'a> {
     }
 
     /// `guess` with those at the working model's best. A conjugate model's `guess` moves there too.
-    fn fit_columns(&mut self, guess: &mut [f64]) -> Option<Vec<f64>> {
+    pub(super) fn fit_columns(&mut self, guess: &mut [f64]) -> Option<Vec<f64>> {
         let (linear, precision) = (self.linear(), self.precision(guess));
         let mut at = guess.to_vec();
         let mut slopes = vec![0.0; guess.len()];

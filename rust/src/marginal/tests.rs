@@ -24,6 +24,11 @@ fn every_criterion_has_its_exact_gradient() {
             let (mut marginal, guess) = Marginal::new(&model, (*goal, &[]), &monitor).unwrap();
             let point = marginal.criterion.point(&guess).map(|x| x + 0.05 * random.normal());
             marginal.use_nodes(if model.admits_quadrature() && *goal == GOALS[1] { 3 } else { 1 });
+            marginal
+                .rows
+                .iter_mut()
+                .filter(|_| *goal == GOALS[1])
+                .for_each(|rows| rows.use_expected());
             marginal.recentre(&guess, 0.0).unwrap();
             marginal.evaluate(&point, true).unwrap();
             marginal.sharpen();

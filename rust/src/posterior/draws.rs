@@ -108,7 +108,8 @@ impl Draws {
         })
     }
 
-    pub(crate) fn count(&self) -> usize {
+    /// The number of draws over all chains.
+    pub fn count(&self) -> usize {
         self.parameters[0].len()
     }
 

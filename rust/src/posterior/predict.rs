@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use super::mixture::walls;
 use super::predict_normal::NormalRows;
 use super::predict_sampled::SampledRows;
 use super::request::{Needs, PredictOptions, PredictionKind, Request};
@@ -21,7 +22,7 @@ static HERMITE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| crate::math::hermit
 
 /// The mean of `function` when the entries of `eta` from `first` on are independent normals with `sds`.
 pub(super) fn average(
-    function: &dyn Fn(&[f64]) -> f64,
+    function: &dyn Fn(&mut [f64]) -> f64,
     eta: &mut [f64],
     (first, sds): (usize, &[f64]),
 ) -> f64 {
@@ -45,6 +46,12 @@ impl Request<'_> {
             (_, 1) => model.predictors[self.needs.predictors.start].slot.link,
             _ => Link::Log,
         }
+    }
+
+    /// The range of the prediction for one trial, which a link other than the family's own can leave.
+    pub(super) fn range(&self) -> (f64, f64) {
+        let is_mean = self.needs.kind == PredictionKind::Mean && self.needs.has_location();
+        if is_mean { self.needs.outcome.family.range() } else { Link::Identity.range() }
     }
 
     /// The prediction for one trial, averaged over predictors that are normal about `eta` with `sds`.
@@ -71,8 +78,10 @@ impl Request<'_> {
         let (family, size, count) = (&self.needs.outcome.family, self.size(row), slots[0].len());
         let (mut random, mut eta) = (Random::new(seed, u64::MAX - 2), vec![0.0; slots.len()]);
         let (mut values, mut means, mut variance) = (vec![0.0; count], vec![0.0; count], 0f64);
+        let [low, high] = walls(&**family);
         for draw in 0..count {
             eta.iter_mut().zip(slots).for_each(|(eta, slot)| *eta = slot[draw]);
+            eta[0] = eta[0].clamp(low, high);
             let [mean, own] = family.moments(size, &eta);
             (values[draw], means[draw]) = (family.simulate(size, &eta, &mut random), mean);
             variance += own / count as f64;
