@@ -34,8 +34,10 @@ pub struct PyQuestion(
     String,
     (Option<String>, String),
     (Option<String>, Option<String>),
-    (Vec<(String, Vec<(String, f64)>)>, f64),
+    (Vec<(String, Sum)>, f64),
 );
+
+type Sum = Vec<(String, f64)>;
 
 impl PySplit<'_> {
     fn view(&self) -> PyResult<Split<'_>> {

@@ -231,6 +231,10 @@ pub fn fit_many(
             status.extend(own_status);
             tables.iter_mut().zip(own_tables).for_each(|(table, own)| table.append(own));
         }
+        if status.len() == wave.len() {
+            let factor = 1.02 * numbers.len() as f64 / wave.len() as f64;
+            tables.iter_mut().for_each(|table| table.reserve(factor));
+        }
     }
     Ok(Batch { labels: source.labels, status, tables, notes: source.notes })
 }

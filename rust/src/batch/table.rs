@@ -112,6 +112,14 @@ impl Table {
         self.values.extend(further);
     }
 
+    /// Makes room for `factor` times its rows in all, so that it is not copied as it grows.
+    pub(super) fn reserve(&mut self, factor: f64) {
+        let more = (self.models.len() as f64 * (factor - 1.0)) as usize;
+        self.models.reserve_exact(more);
+        self.places.reserve_exact(more);
+        self.values.reserve_exact(more * self.columns.len());
+    }
+
     pub(super) fn append(&mut self, later: Self) {
         let places: Vec<u32> = later.keys.into_iter().map(|key| self.place(key)).collect();
         self.places.extend(later.places.iter().map(|&own| places[own as usize]));

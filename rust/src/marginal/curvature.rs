@@ -57,17 +57,17 @@ impl Marginal<'_> {
 
     /// The gradient at `point`, followed by whatever else is `wanted`.
     fn probe(&mut self, point: &DVector<f64>, wanted: Wanted) -> Result<DVector<f64>> {
-        let (_, mut probe) =
+        let (_, gradient) =
             self.evaluate(point, matches!(wanted, Wanted::Gradient | Wanted::Everything))?;
-        if matches!(wanted, Wanted::FreeWithEffects | Wanted::Everything) {
-            probe.extend(
-                self.conditional(&self.criterion.parameters(point)).ok_or_else(not_finite)?.0,
-            );
+        if matches!(wanted, Wanted::Free | Wanted::Gradient) {
+            return Ok(gradient);
         }
-        if wanted == Wanted::Everything {
-            probe.extend(self.guarded_precision(point).iter().copied());
-        }
-        Ok(probe)
+        let (effects, _) =
+            self.conditional(&self.criterion.parameters(point)).ok_or_else(not_finite)?;
+        let precision = (wanted == Wanted::Everything).then(|| self.guarded_precision(point));
+        Ok([gradient.as_slice(), &effects, precision.as_ref().map_or(&[], |all| all.as_slice())]
+            .concat()
+            .into())
     }
 
     /// The derivatives of [`probe`](Self::probe) in the coordinates `free`. The steps follow the axes

@@ -78,6 +78,7 @@ pub(crate) struct Marginal<'a> {
     rows: Option<Box<Laplace<'a>>>,
     /// The latest reductions of the working model, which most evaluations can reuse.
     reductions: Vec<Arc<Reduced>>,
+    latest: Option<Arc<slice::Slice>>,
     monitor: &'a Monitor,
 }
 
@@ -89,7 +90,16 @@ impl<'a> Marginal<'a> {
             // The other slots have columns of their own, which multipliers would count twice.
             Arc::make_mut(&mut working).rates.clear();
         }
-        Self { model, criterion, working, exact, rows: None, reductions: Vec::new(), monitor }
+        Self {
+            model,
+            criterion,
+            working,
+            exact,
+            rows: None,
+            reductions: Vec::new(),
+            latest: None,
+            monitor,
+        }
     }
 
     pub fn statistics(&self) -> Statistics {
@@ -196,14 +206,15 @@ impl<'a> Marginal<'a> {
         if let Some(laplace) = &self.rows {
             return laplace.conditional();
         }
-        let (lambda, matrix) = (self.relative_lambda(at).0, &self.working.clone().matrix);
+        let (slice, matrix) = (self.slice(at)?, &self.working.matrix);
+        let Reduced { lambda, factor, .. } = &*slice.reduced;
         let factor = match std::ptr::eq(matrix, self.matrix()) {
-            true => self.reduce(lambda.clone())?.factor.clone(),
-            false => Arc::new(matrix.strata.factor(&matrix.values, &lambda)?),
+            true => factor.clone(),
+            false => Arc::new(matrix.strata.factor(&matrix.values, lambda)?),
         };
         let scores = combination(&matrix.border, &self.working.contrast(at));
-        let solution = matrix.strata.step((&factor, &lambda), &[], &scores);
-        Some((matrix.strata.coloured(&lambda, &solution), factor))
+        let solution = matrix.strata.step((&factor, lambda), &[], &scores);
+        Some((matrix.strata.coloured(lambda, &solution), factor))
     }
 
     /// Moves the working model to `at`, unless it is `near` enough already.
@@ -217,7 +228,7 @@ impl<'a> Marginal<'a> {
         }
         if let Some(laplace) = &mut self.rows {
             self.working = Arc::new(laplace.working(at));
-            self.reductions.clear();
+            (self.reductions, self.latest) = (Vec::new(), None);
         }
         if Working::tilted(self.model).next().is_some()
             && let Some(directions) = self.directions(at).filter(|all| !all.is_empty())

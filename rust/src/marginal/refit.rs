@@ -119,6 +119,7 @@ impl Template {
             exact: exact.as_ref().map(|exact| Exact { pooled: None, ..*exact }),
             rows: exact.is_none().then(|| Box::new(Laplace::new(sweeper, criterion.is_classical))),
             reductions: Vec::new(),
+            latest: None,
             monitor,
         };
         marginal.use_nodes(self.nodes);

@@ -12,6 +12,13 @@ use crate::linalg::bordered::{Reduced, combination};
 use crate::linalg::dense::{log_det, quadratic_form};
 use crate::model::priors::Belief;
 
+/// The reduction at some parameters, and each predictor's square root of m there.
+pub(super) struct Slice {
+    at: Vec<f64>,
+    pub reduced: Arc<Reduced>,
+    roots: Vec<f64>,
+}
+
 /// Overwrites the first entries of `gradient` with the working model's slopes in the globals.
 fn fill_pulls(reduced: &Reduced, (multiplier, contrast): (f64, &[f64]), gradient: &mut [f64]) {
     let pulls = &mut gradient[..contrast.len() - 1];
@@ -49,9 +56,17 @@ impl Marginal<'_> {
         (lambda, roots)
     }
 
-    fn slice(&mut self, at: &[f64]) -> Option<(Arc<Reduced>, Vec<f64>)> {
+    pub(super) fn slice(&mut self, at: &[f64]) -> Option<Arc<Slice>> {
+        let is_same = |known: &&Arc<Slice>| {
+            let spreads = self.working.rates.iter().map(|rate| rate.parameter);
+            self.model.scales().chain(spreads).all(|index| known.at[index] == at[index])
+        };
+        if let Some(known) = self.latest.as_ref().filter(is_same) {
+            return Some(known.clone());
+        }
         let (lambda, roots) = self.relative_lambda(at);
-        Some((self.reduce(lambda)?, roots))
+        let slice = Slice { at: at.to_vec(), reduced: self.reduce(lambda)?, roots };
+        Some(self.latest.insert(Arc::new(slice)).clone())
     }
 
     /// Adds to `gradient` the derivatives `slope` in the relative Lambda, and `by_log_root` in the
@@ -75,7 +90,8 @@ impl Marginal<'_> {
 
     /// The working model's l. Only a conjugate model has a multiplier here.
     pub fn working_value(&mut self, at: &[f64]) -> Option<f64> {
-        let ((reduced, roots), contrast) = (self.slice(at)?, self.working.contrast(at));
+        let (Slice { reduced, roots, .. }, contrast) =
+            (&*self.slice(at)?, self.working.contrast(at));
         let squares = roots[0] * roots[0] * quadratic_form(&reduced.schur, &contrast);
         let log_det = reduced.factor.log_det(self.matrix().counts.as_deref());
         let constant = self.exact.as_ref().map_or(0.0, |exact| exact.constant);
@@ -84,23 +100,25 @@ impl Marginal<'_> {
 
     /// The same, adding to `gradient`.
     pub(super) fn working_likelihood(&mut self, at: &[f64], gradient: &mut [f64]) -> Option<f64> {
-        let ((reduced, roots), contrast) = (self.slice(at)?, self.working.contrast(at));
+        let (Slice { reduced, roots, .. }, contrast) =
+            (&*self.slice(at)?, self.working.contrast(at));
         let (matrix, multiplier) = (self.matrix(), roots[0] * roots[0]);
-        fill_pulls(&reduced, (multiplier, &contrast), gradient);
-        let mut slope = -matrix.half_log_det_slope(&reduced);
-        matrix.add_schur_slope(&reduced, (multiplier, &contrast), &mut slope);
+        fill_pulls(reduced, (multiplier, &contrast), gradient);
+        let mut slope = -matrix.half_log_det_slope(reduced);
+        matrix.add_schur_slope(reduced, (multiplier, &contrast), &mut slope);
         let mut by_log_root = vec![0.0; roots.len()];
         by_log_root[0] =
             self.model.outcomes[0].count - multiplier * quadratic_form(&reduced.schur, &contrast);
-        self.chain((&reduced, &roots), (slope, by_log_root), at, gradient);
+        self.chain((reduced, roots), (slope, by_log_root), at, gradient);
         self.working_value(at)
     }
 
     /// Overwrites the entries of `gradient` for the globals that have columns, with the slopes of the
     /// working model's l plus the log priors. It skips all that only the scales' slopes need.
     pub fn column_slopes(&mut self, at: &[f64], gradient: &mut [f64]) -> Option<()> {
-        let ((reduced, roots), contrast) = (self.slice(at)?, self.working.contrast(at));
-        fill_pulls(&reduced, (roots[0] * roots[0], &contrast), gradient);
+        let (Slice { reduced, roots, .. }, contrast) =
+            (&*self.slice(at)?, self.working.contrast(at));
+        fill_pulls(reduced, (roots[0] * roots[0], &contrast), gradient);
         self.criterion.log_prior(at, gradient);
         Some(())
     }
@@ -108,9 +126,10 @@ impl Marginal<'_> {
     /// The precision of the globals that have columns, with the effects integrated out.
     pub fn precision(&mut self, at: &[f64]) -> DMatrix<f64> {
         let (width, parameters) = (self.working.width(), &self.model.parameters);
-        let Some((reduced, roots)) = self.slice(at) else {
+        let Some(slice) = self.slice(at) else {
             return DMatrix::repeat(width, width, f64::NAN);
         };
+        let Slice { reduced, roots, .. } = &*slice;
         let root = |index: usize| roots[parameters[index].predictor];
         let mut precision =
             DMatrix::from_fn(width, width, |i, j| reduced.schur[(i, j)] * root(i) * root(j));
@@ -128,7 +147,8 @@ impl Marginal<'_> {
         if self.criterion.followed.is_empty() {
             return Some(0.0);
         }
-        let ((reduced, roots), inverse, model) = (self.slice(at)?, factor.inverse(), self.model);
+        let (Slice { reduced, roots, .. }, inverse, model) =
+            (&*self.slice(at)?, factor.inverse(), self.model);
         let (followed, owner) =
             (&self.criterion.followed, |index: usize| model.parameters[index].predictor);
         let (mut slope, mut by_log_root) = (reduced.lambda.map(|_| 0.0), vec![0.0; roots.len()]);
@@ -147,7 +167,7 @@ impl Marginal<'_> {
                 self.matrix().strata.add_bilinear_slope(1.0, sides, &mut slope);
             }
         }
-        self.chain((&reduced, &roots), (slope, by_log_root), at, gradient);
+        self.chain((reduced, roots), (slope, by_log_root), at, gradient);
         let mut value = -0.5 * log_det(factor);
         for &(index, tilt) in &self.working.tilts {
             gradient[index] += tilt;
@@ -159,8 +179,8 @@ impl Marginal<'_> {
     /// At the working model's origin, moves of the globals whose outer products sum to the inverse of
     /// P, each with the move of the effects' modes that goes with it.
     pub(super) fn directions(&mut self, at: &[f64]) -> Option<Vec<[Vec<f64>; 2]>> {
-        let (factor, (reduced, _), followed) =
-            (self.factor(at)?, self.slice(at)?, &self.criterion.followed);
+        let (factor, Slice { reduced, .. }, followed) =
+            (self.factor(at)?, &*self.slice(at)?, &self.criterion.followed);
         let mut root = DMatrix::identity(followed.len(), followed.len());
         factor.l_dirty().tr_solve_lower_triangular_mut(&mut root);
         let direction = |column: &[f64]| {

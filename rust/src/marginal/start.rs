@@ -121,8 +121,16 @@ impl<'a> Marginal<'a> {
         };
         let (criterion, working) =
             (Arc::new(Criterion::new(model, goal, prior, held.to_vec())), Arc::new(working));
-        let mut marginal =
-            Self { model, criterion, working, exact, rows, reductions: Vec::new(), monitor };
+        let mut marginal = Self {
+            model,
+            criterion,
+            working,
+            exact,
+            rows,
+            reductions: Vec::new(),
+            latest: None,
+            monitor,
+        };
         let noises = marginal.noises(&guess);
         for (effect, noise) in model.effects.iter().zip(&noises) {
             guess[effect.scale] = (2.0 * noise).min(1.0);

@@ -178,7 +178,11 @@ impl Outcome {
         let constant =
             |row| outcome.weight_of(row) * family.constant(value(row), outcome.size_of(row));
         let log_jacobian = if is_own { 0.0 } else { -outcome.count * unit.ln() };
-        outcome.constant += (0..rows.len()).map(constant).sum::<f64>() + log_jacobian;
+        outcome.constant += log_jacobian
+            + match outcome.size {
+                None if family.is_gaussian() => outcome.count * family.constant(0.0, 1.0),
+                _ => (0..rows.len()).map(constant).sum::<f64>(),
+            };
         Ok(outcome)
     }
 
