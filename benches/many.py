@@ -1,8 +1,8 @@
 """Fits a second of `fit_many`, against a loop over glmm in one process for each core.
 
 Both go from the data to every coefficient with its standard error, after the first models'
-coefficients are checked under glmm's criterion. glmm gets its data split beforehand, integer labels,
-and a tenth of the models. "glmm lean" skips the tests that its defaults include.
+coefficients are checked under glmm's criterion. glmm gets its data split beforehand, integer
+labels, and a tenth of the models. "glmm lean" skips the tests that its defaults include.
 """
 
 import os

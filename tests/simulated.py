@@ -70,3 +70,16 @@ def modulated(seed, groups, rows, family):
 def centre(y, family):
     """The intercept-only estimate, which is the default anchor and the middle of the prior."""
     return {"gaussian": float, "bernoulli": logit}.get(family, np.log)(y.mean())
+
+
+def curved(seed, groups, rows, family="gaussian", linear=False):
+    """A frame with its true `eta`. Unless `linear`, a is curved and x1's slope follows theta_g."""
+    random = np.random.RandomState(seed)
+    g = random.randint(groups, size=groups * rows)
+    x1, x2, x3 = random.uniform(-2, 2, (3, len(g)))
+    theta = random.normal(0.5, 0.8, groups)[g]
+    eta = theta + 0.4 * x1 - 0.3 * x2
+    if not linear:
+        eta += np.sin(2 * x1) + 0.4 * x1 * x2 + np.abs(x2) - 1 + np.tanh(theta - 0.5) * x1
+    columns = {"x1": x1, "x2": x2, "x3": x3, "g": g, "eta": eta}
+    return pd.DataFrame({"y": respond(random, eta, family), **columns})

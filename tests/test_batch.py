@@ -150,7 +150,7 @@ def test_what_is_lost_is_said():
         batch = rb.fit_many(f"z ~ {TERMS}", frame, by="trial")
     with pytest.warns(rb.DataWarning, match='1 of 3 models have no rows .* "t0"'):
         assert list(batch.contrast({"f[T.c]": 1})["model"]) == ["t1", "t2"]
-    with pytest.raises(rb.InputError, match='did you mean "x"|unknown term "xx"'):
+    with pytest.raises(rb.InputError, match='unknown term "xx"'):
         batch.contrast({"xx": 1})
     with pytest.raises(rb.InputError, match='unknown slot "sigmaa"'):
         batch.coef(slot="sigmaa")

@@ -77,7 +77,7 @@ def test_values_outside_a_continuous_support(family, value, advice):
         ("y ~ log(x)", r"log\(x\)"),
         ("y ~ np.exp(x)", "exp"),
         ("colour ~ x", "colour"),
-        ("y ~ net(x)", "not supported"),
+        ("y ~ net(x, hiden=4)", 'did you mean "hidden"'),
         ("y ~ s(x):z", r"s\(x, by=z\)"),
         ("y ~ s(colour)", '"colour" must hold numbers'),
         ("y ~ s(x, k=2)", "k must be"),

@@ -23,6 +23,7 @@ from robbins.fb import FbDiagnostics, FbFit, fit_fb
 from robbins.fit import Fit
 from robbins.loading import load
 from robbins.model import Model
+from robbins.vi import ViDiagnostics, ViFit, fit_vi
 
 __all__ = [
     "Batch",
@@ -49,6 +50,8 @@ __all__ = [
     "RobbinsError",
     "RobbinsWarning",
     "SamplerCalibration",
+    "ViDiagnostics",
+    "ViFit",
     "__version__",
     "calibrate",
     "calibrate_sampler",
@@ -59,6 +62,7 @@ __all__ = [
     "fit_eb",
     "fit_fb",
     "fit_many",
+    "fit_vi",
     "load",
     "plot",
     "priors",

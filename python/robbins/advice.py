@@ -122,4 +122,4 @@ def fit_auto(
         core = _core.fit_auto(packed, options, thread_count(threads), report)
     if isinstance(core, _core.EbFit):
         return EbFit(model, core, *core.settings())
-    return FbFit(model, core, seed)
+    return FbFit(model, core)

@@ -11,6 +11,7 @@ from robbins._display import Text, block, paragraphs, table
 from robbins._frames import label_index
 from robbins.eb import EbFit
 from robbins.fb import FbFit
+from robbins.vi import ViFit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,13 +33,14 @@ class Risk:
 
     Attributes:
         gap: The mean squared gap between the two fits' estimates.
-        bound: Its first-order bound: the sensitivities times the upper level's variance.
+        bound: Its first-order bound: the sensitivities times the upper level's variance. None
+            for a variational fit.
         posterior_variance: The anchors' mean FB variance, to set both against.
         units: The number of anchors. Without groups, the one unit is theta_ref.
     """
 
     gap: float
-    bound: float
+    bound: float | None
     posterior_variance: float
     units: int
 
@@ -65,14 +67,19 @@ class Comparison:
 
     def summary(self) -> Text:
         """The comparison on one screen."""
-        parts = [block("EB against FB: the upper level", self.reference)]
+        parts = [block("The upper level, against FB", self.reference)]
         if len(self.widths):
             lower = self.distance.iloc[:, :3].join(self.widths.add_prefix("width_"))
             title = f"The lower level, over {len(lower):,} quantities"
             parts.append(block(title, lower.agg(["min", "median", "max"])))
+        bound = (
+            ""
+            if self.risk.bound is None
+            else f", with a first-order bound of {self.risk.bound:.3g}"
+        )
         risk = (
-            f"the estimates differ by {self.risk.gap:.3g} in mean square; the first-order bound is "
-            f"{self.risk.bound:.3g}, and the posterior variance {self.risk.posterior_variance:.3g}."
+            f"the estimates differ by {self.risk.gap:.3g} in mean square{bound}; the posterior "
+            f"variance is {self.risk.posterior_variance:.3g}."
         )
         closing = paragraphs("Risk", [risk]) + paragraphs("Verdict", [self.verdict])
         return Text.of(parts + closing)
@@ -85,9 +92,13 @@ class Comparison:
 
 
 @known_keywords
-def compare(eb: EbFit, fb: FbFit, level: float = 0.95) -> Comparison:
-    """Compares two fits of the same model and data, with intervals at `level`."""
-    fits = instance("eb", eb, EbFit)._core, instance("fb", fb, FbFit)._core
+def compare(eb: EbFit | ViFit, fb: FbFit, level: float = 0.95) -> Comparison:
+    """Compares two fits of the same model and data, with intervals at `level`.
+
+    A variational fit can take the EB fit's place. It has no correction, so "before" is "after".
+    """
+    fast = eb if isinstance(eb, ViFit) else instance("eb", eb, EbFit)
+    fits = fast._tables, instance("fb", fb, FbFit)._core
     upper, (names, lower), risk, suffices, verdict = _core.compare(*fits, number("level", level))
     quantities = label_index(names, "quantity")
     return Comparison(

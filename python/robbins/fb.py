@@ -24,8 +24,7 @@ from robbins._display import table
 from robbins._frames import label_index
 from robbins._progress import progress_bar
 from robbins.eb import EbFit
-from robbins.errors import InputError
-from robbins.fit import Fit
+from robbins.fit import SampledFit
 from robbins.model import Model
 
 if TYPE_CHECKING:
@@ -54,22 +53,10 @@ class FbDiagnostics:
     chains: pd.DataFrame = field(repr=False)
 
 
-class FbFit(Fit):
-    """The result of `fit_fb`. Its estimates are posterior means.
+class FbFit(SampledFit):
+    """The result of `fit_fb`. Its estimates are posterior means."""
 
-    Attributes:
-        seed: The seed that gives these draws again.
-    """
-
-    def __init__(self, model: Model, core: _core.FbFit, seed: int, quiet: bool = False) -> None:
-        super().__init__(model, core.tables(), quiet)
-        self.seed = seed
-        self._core = core
-
-    @cached_property
-    def draws(self) -> Mapping[str, NDArray[np.float64]]:
-        """Read-only arrays shaped (chain, draw), or (chain, draw, level) for group effects."""
-        return self._core.draws()
+    _core: _core.FbFit
 
     @cached_property
     def diagnostics(self) -> FbDiagnostics:
@@ -81,11 +68,6 @@ class FbFit(Fit):
         chains = table(self._core.chains(), columns, None).rename_axis("chain")
         ebfmi = float(chains["ebfmi"].min())
         return FbDiagnostics(*self._core.diagnostics(), ebfmi, parameters, chains)
-
-    def _draws(self, seed: int | None) -> Mapping[str, NDArray[np.float64]]:
-        if seed is not None:
-            raise InputError("an FB fit has its draws already, so it takes no seed here")
-        return self.draws
 
     def _step_sizes(self) -> NDArray[np.float64]:
         return self._core.chains()[:, 0]
@@ -138,7 +120,7 @@ def fit_fb(
     packed = instance("model", model, Model)._core
     with progress_bar(progress) as report:
         core = _core.FbFit(packed, options, thread_count(threads), report)
-    return FbFit(model, core, seed)
+    return FbFit(model, core)
 
 
 def fb_options(

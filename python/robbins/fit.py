@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from robbins import _core
 from robbins._arguments import choice as _choice
@@ -15,6 +17,7 @@ from robbins._display import ESTIMATES, Text, announce, block, paragraphs, table
 from robbins._frames import label_index, label_levels, row_index
 from robbins._storage import Saveable
 from robbins.checks import Checkable
+from robbins.errors import InputError
 from robbins.model import Model
 from robbins.questions import Questions
 
@@ -189,3 +192,26 @@ class Fit(Checkable, Questions, Saveable, ABC):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+class SampledFit(Fit):
+    """A fit that is made of draws.
+
+    Attributes:
+        seed: The seed that gives these draws again.
+    """
+
+    def __init__(self, model: Model, core: _core.FbFit | _core.ViFit, quiet: bool = False) -> None:
+        super().__init__(model, core.tables(), quiet)
+        self.seed = core.seed()
+        self._core = core
+
+    @cached_property
+    def draws(self) -> Mapping[str, NDArray[np.float64]]:
+        """Read-only arrays shaped (chain, draw), or (chain, draw, level) for group effects."""
+        return self._core.draws()
+
+    def _draws(self, seed: int | None) -> Mapping[str, NDArray[np.float64]]:
+        if seed is not None:
+            raise InputError("this fit has its draws already, so it takes no seed here")
+        return self.draws

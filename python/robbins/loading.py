@@ -13,11 +13,13 @@ from robbins._storage import file_path
 from robbins.eb import EbFit
 from robbins.errors import InputError
 from robbins.fb import FbFit
+from robbins.fit import Fit
 from robbins.model import Model
+from robbins.vi import ViFit
 
 
 @known_keywords
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> EbFit | FbFit:
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> EbFit | FbFit | ViFit:
     """Opens a file that `fit.save` wrote, in this release or an earlier one. It runs no code.
 
     The fit keeps its `notes`, but does not warn of them again.
@@ -31,7 +33,7 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> EbFit |
     return _fit(_model(model, _presentation(model, attachment)), fit)
 
 
-def unpickle(data: bytes, threads: int | None, known: dict[str, Any]) -> Model | EbFit | FbFit:
+def unpickle(data: bytes, threads: int | None, known: dict[str, Any]) -> Model | Fit:
     """Pickles refer to this by its name, which must therefore stay."""
     core, fit, _ = _core.from_bytes(data, threads)
     model = _model(core, known)
@@ -61,7 +63,7 @@ def _model(core: _core.Model, known: dict[str, Any]) -> Model:
     return model
 
 
-def _fit(model: Model, core: _core.EbFit | _core.FbFit) -> EbFit | FbFit:
+def _fit(model: Model, core: _core.EbFit | _core.FbFit | _core.ViFit) -> EbFit | FbFit | ViFit:
     if isinstance(core, _core.EbFit):
         return EbFit(model, core, *core.settings(), quiet=True)
-    return FbFit(model, core, core.seed(), quiet=True)
+    return (FbFit if isinstance(core, _core.FbFit) else ViFit)(model, core, quiet=True)

@@ -47,6 +47,7 @@ pub mod save;
 pub mod shrink;
 #[cfg(test)]
 mod specimens;
+pub mod vi;
 
 pub use advice::{fit_auto, recommend};
 pub use batch::fit_many;
@@ -62,3 +63,4 @@ pub use parallel::Monitor;
 pub use posterior::Correction;
 pub use prior::Prior;
 pub use save::{Loaded, load};
+pub use vi::{ViFit, ViOptions, fit_vi};

@@ -45,14 +45,16 @@ pub(crate) fn map<T: Send, R: Send>(
     }
 }
 
-/// As [`map`], with the items dealt out singly, for work whose length varies.
-pub(crate) fn map_in_turn<T: Send, R: Send>(
+/// As [`map`] for long tasks, which are dealt out singly. Threads go to the work within a task only
+/// when the tasks cannot keep them all busy.
+pub(crate) fn map_outer<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> R + Sync + Send,
 ) -> Vec<R> {
+    let items = Vec::from_iter(items);
     match threads() {
-        0 | 1 => items.into_iter().map(work).collect(),
-        _ => Vec::from_iter(items).into_par_iter().with_max_len(1).map(work).collect(),
+        threads if threads > items.len() || threads < 2 => map(items, work),
+        _ => items.into_par_iter().with_max_len(1).map(|item| serially(|| work(item))).collect(),
     }
 }
 

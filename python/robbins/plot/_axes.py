@@ -17,11 +17,9 @@ MOST_LABELS = 40
 
 def axes(ax: Axes | None, height: float = 4.2) -> Axes:
     """The caller's axes, or those of a new figure."""
-    extra("matplotlib", "plot")
-    from matplotlib.axes import Axes
-
+    kind: type[Axes] = extra("matplotlib.axes", "plot").Axes
     if ax is not None:
-        return instance("ax", ax, Axes)
+        return instance("ax", ax, kind)
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(6.4, height), layout="constrained").add_subplot()

@@ -14,6 +14,7 @@ from robbins.errors import InputError
 from robbins.fb import FbFit
 from robbins.fit import Fit
 from robbins.plot._axes import GUIDE, LITERAL, axes, labelled, opacity
+from robbins.vi import ViFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +27,9 @@ MOST_BARS = 30
 
 
 @known_keywords
-def comparison(eb: Comparison | EbFit, fb: FbFit | None = None, *, ax: Axes | None = None) -> Axes:
+def comparison(
+    eb: Comparison | EbFit | ViFit, fb: FbFit | None = None, *, ax: Axes | None = None
+) -> Axes:
     """EB against FB for every quantity: the gap in the estimate, and the ratio of the widths.
 
     It takes a `Comparison` or the two fits. In the shaded box, a difference is not material.
@@ -91,6 +94,15 @@ def trace(fb: FbFit, name: str | None = None, *, ax: Axes | None = None) -> Axes
     ax.plot(levels[place].T, linewidth=0.5, alpha=0.7)
     ax.set_title(f"R-hat {rhat:.3f}, bulk ESS {ess:,.0f}", fontsize="medium")
     return labelled(ax, "draw", str(name))
+
+
+@known_keywords
+def elbo(vi: ViFit, *, ax: Axes | None = None) -> Axes:
+    """Each step's estimate of the evidence lower bound, and their running mean over 32 steps."""
+    values, ax = instance("vi", vi, ViFit).diagnostics.elbo, axes(ax, 3.2)
+    ax.plot(values, color="C0", linewidth=0.5, alpha=0.5)
+    ax.plot(np.arange(31, len(values)), np.convolve(values, np.full(32, 1 / 32), "valid"), "C0")
+    return labelled(ax, "step", "ELBO, up to a constant")
 
 
 def _bin_edges(

@@ -38,10 +38,7 @@ pub struct Checks {
 
 impl Checks {
     fn model(&self) -> &robbins::Model {
-        match &self.source {
-            Source::Eb(fit) => &fit.model,
-            Source::Fb(fit) => &fit.model,
-        }
+        self.source.parts().2
     }
 
     fn job(&self, depth: usize) -> Job<'static> {
@@ -56,6 +53,7 @@ impl Checks {
             Source::Eb(fit) => Job::sized(self.threads, usize::MAX)
                 .run(py, |monitor| fit.checks(&SampleOptions::default(), monitor))?,
             Source::Fb(fit) => fit.checks(),
+            Source::Vi(fit) => fit.checks(),
         };
         Ok(self.checks.get_or_init(|| checks))
     }

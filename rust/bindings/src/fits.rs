@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use robbins::compare::Fast;
 use robbins::eb::SampleOptions;
 use robbins::{EbOptions, FbOptions};
 
 use crate::draws::draws_to_python;
-use crate::error::raise;
+use crate::error::{InputError, raise};
 use crate::model::Model;
 use crate::runtime::Job;
 use crate::tables::{Matrix, Source, Tables, matrix};
@@ -203,18 +204,28 @@ impl FbFit {
 }
 
 type NamedRows<'py> = (Vec<String>, Matrix<'py>);
-type Comparison<'py> = (NamedRows<'py>, NamedRows<'py>, (f64, f64, f64, usize), bool, String);
+type Comparison<'py> =
+    (NamedRows<'py>, NamedRows<'py>, (f64, Option<f64>, f64, usize), bool, String);
 
 /// The upper level's gaps, the lower level's, the risk, whether EB suffices, and the verdict.
 #[pyfunction]
 pub fn compare<'py>(
     py: Python<'py>,
-    eb: &EbFit,
+    fast: &Tables,
     fb: &FbFit,
     level: f64,
 ) -> PyResult<Comparison<'py>> {
+    let fast = match &fast.source {
+        Source::Eb(fit) => Fast::Eb(fit),
+        Source::Vi(fit) => Fast::Vi(fit),
+        Source::Fb(_) => {
+            return Err(InputError::new_err(
+                "the first fit must be of type EbFit or ViFit, not FbFit",
+            ));
+        }
+    };
     let result =
-        Job::sized(fb.threads, SAMPLING).run(py, |_| robbins::compare(&eb.fit, &fb.fit, level))?;
+        Job::sized(fb.threads, SAMPLING).run(py, |_| robbins::compare(fast, &fb.fit, level))?;
     let upper = matrix(
         py,
         result.upper.iter().map(|gap| {

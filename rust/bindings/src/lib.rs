@@ -17,6 +17,7 @@ mod runtime;
 mod save;
 mod shrink;
 mod tables;
+mod vi;
 
 /// A small fit makes thousands of tiny allocations, which took a quarter of its time in the C library.
 #[global_allocator]
@@ -28,6 +29,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<fits::EbFit>()?;
     module.add_class::<fits::FbFit>()?;
+    module.add_class::<vi::ViFit>()?;
     module.add_class::<tables::Tables>()?;
     module.add_class::<questions::Questions>()?;
     module.add_class::<checks::Checks>()?;

@@ -10,6 +10,7 @@ use crate::fits::{EbFit, FbFit};
 use crate::model::Model;
 use crate::runtime::Job;
 use crate::tables::{Source, Tables};
+use crate::vi::ViFit;
 
 #[derive(FromPyObject)]
 pub enum PySubject<'py> {
@@ -24,6 +25,7 @@ impl PySubject<'_> {
             Self::Fit(tables) => match &tables.source {
                 Source::Eb(fit) => Subject::Eb(fit),
                 Source::Fb(fit) => Subject::Fb(fit),
+                Source::Vi(fit) => Subject::Vi(fit),
             },
         }
     }
@@ -44,6 +46,9 @@ fn to_python(
         Loaded::Model(model) => (model, None),
         Loaded::Eb(fit) => {
             (fit.model.clone(), Some(EbFit { fit: fit.into(), threads }.into_bound_py_any(py)?))
+        }
+        Loaded::Vi(fit) => {
+            (fit.model.clone(), Some(ViFit { fit: fit.into(), threads }.into_bound_py_any(py)?))
         }
         Loaded::Fb(fit) => {
             (fit.model.clone(), Some(FbFit { fit: fit.into(), threads }.into_bound_py_any(py)?))

@@ -6,8 +6,8 @@ use numpy::ndarray::Array2;
 use numpy::{IntoPyArray, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
-use robbins::posterior::{Estimate, Named, Posterior, PredictOptions, Which};
-use robbins::{EbFit, FbFit, Monitor, Note};
+use robbins::posterior::{Draws, Estimate, Named, Posterior, PredictOptions, Which};
+use robbins::{EbFit, FbFit, Monitor, Note, ViFit};
 
 use crate::error::raise;
 use crate::frame::{PyFrame, labels_to_python};
@@ -33,6 +33,19 @@ pub fn figures(Estimate { estimate, sd, lower, upper }: Estimate) -> [f64; 4] {
 pub enum Source {
     Eb(Arc<EbFit>),
     Fb(Arc<FbFit>),
+    Vi(Arc<ViFit>),
+}
+
+impl Source {
+    /// The posterior, the notes, the model, and the values behind each row of a table.
+    pub fn parts(&self) -> (Posterior<'_>, &[Note], &robbins::Model, usize) {
+        let count = |draws: &Draws| draws.shape().0 * draws.shape().1;
+        match self {
+            Self::Eb(fit) => (fit.posterior(), &fit.notes, &fit.model, 8),
+            Self::Fb(fit) => (fit.posterior(), &fit.notes, &fit.model, count(&fit.draws)),
+            Self::Vi(fit) => (fit.posterior(), &fit.notes, &fit.model, count(&fit.draws)),
+        }
+    }
 }
 
 #[pyclass(frozen, module = "robbins._core")]
@@ -76,23 +89,13 @@ fn table(py: Python<'_>, rows: Vec<Named>) -> Table<'_> {
 }
 
 impl Tables {
-    /// The posterior, the notes, the model, and the values behind each row of a table.
-    pub fn parts(&self) -> (Posterior<'_>, &[Note], &robbins::Model, usize) {
-        match &self.source {
-            Source::Eb(fit) => (fit.posterior(), &fit.notes, &fit.model, 8),
-            Source::Fb(fit) => {
-                (fit.posterior(), &fit.notes, &fit.model, fit.draws.shape().0 * fit.draws.shape().1)
-            }
-        }
-    }
-
     pub fn run<'a, T: Send>(
         &'a self,
         py: Python<'_>,
         rows: usize,
         work: impl FnOnce(Posterior<'a>, &Monitor) -> robbins::Result<T> + Send,
     ) -> PyResult<T> {
-        let (posterior, _, _, depth) = self.parts();
+        let (posterior, _, _, depth) = self.source.parts();
         Job::sized(self.threads, rows * depth).run(py, |monitor| work(posterior, monitor))
     }
 
@@ -108,7 +111,7 @@ impl Tables {
 #[pymethods]
 impl Tables {
     fn notes(&self) -> Vec<(String, String)> {
-        notes_to_python(self.parts().1)
+        notes_to_python(self.source.parts().1)
     }
 
     fn reference<'py>(
@@ -164,7 +167,7 @@ impl Tables {
         term: Option<&str>,
         choice: PyChoice,
     ) -> PyResult<(&str, Bound<'py, PyList>, Matrix<'py>)> {
-        let groups = self.run(py, self.parts().2.rows(), |posterior, _| {
+        let groups = self.run(py, self.source.parts().2.rows(), |posterior, _| {
             posterior.groups(name, term, choice.which(), choice.2)
         })?;
         let rows = groups.rows.into_iter().map(|group| {
@@ -174,8 +177,26 @@ impl Tables {
         Ok((groups.name, labels_to_python(py, groups.levels)?, matrix(py, rows)))
     }
 
+    fn network_columns(&self, choice: PyChoice) -> PyResult<Vec<&str>> {
+        self.source.parts().0.network_columns(choice.which()).map_err(raise)
+    }
+
+    fn network<'py>(
+        &self,
+        py: Python<'py>,
+        payload: PyFrame<'py>,
+        theta: Option<f64>,
+        choice: PyChoice,
+    ) -> PyResult<Matrix<'py>> {
+        let frame = payload.frame()?;
+        let rows = self.run(py, frame.rows(), |posterior, monitor| {
+            posterior.network((&frame, theta), choice.which(), choice.2, monitor)
+        })?;
+        Ok(matrix(py, rows.into_iter().map(figures)))
+    }
+
     fn prediction_columns(&self, request: PyRequest) -> PyResult<Vec<&str>> {
-        self.parts().0.prediction_columns(&request.convert()?).map_err(raise)
+        self.source.parts().0.prediction_columns(&request.convert()?).map_err(raise)
     }
 
     fn predict<'py>(
@@ -186,7 +207,7 @@ impl Tables {
     ) -> PyResult<Matrix<'py>> {
         let (options, frame) =
             (request.convert()?, payload.as_ref().map(PyFrame::frame).transpose()?);
-        let rows = frame.as_ref().map_or(self.parts().2.rows(), |frame| frame.rows());
+        let rows = frame.as_ref().map_or(self.source.parts().2.rows(), |frame| frame.rows());
         let rows = self.run(py, rows, |posterior, monitor| {
             posterior.predict(frame.as_ref(), &options, monitor)
         })?;

@@ -221,12 +221,8 @@ pub fn fit_many(
     let mut status = Vec::with_capacity(numbers.len());
     let mut tables: Vec<Table> = options.questions.iter().map(Table::new).collect();
     for wave in numbers.chunks(length * TASKS_IN_A_WAVE * threads) {
-        let answers = parallel::map_in_turn(wave.chunks(length), |task| {
-            let work = || run_task((&source, task), options, monitor);
-            // Threads go to a model's own rows and chains only when there are too few models.
-            if numbers.len() < threads { work() } else { parallel::serially(work) }
-        });
-        for answer in answers {
+        let work = |task| run_task((&source, task), options, monitor);
+        for answer in parallel::map_outer(wave.chunks(length), work) {
             let (own_status, own_tables) = answer?;
             status.extend(own_status);
             tables.iter_mut().zip(own_tables).for_each(|(table, own)| table.append(own));

@@ -22,7 +22,7 @@ use crate::fb::{FbOptions, MOST_VALUES, fit_holding};
 use crate::frame::Label;
 use crate::model::Outcome;
 use crate::posterior::Draws;
-use crate::{EbFit, Error, FbFit, Model, Monitor, Result};
+use crate::{EbFit, Error, FbFit, Model, Monitor, Result, ViFit};
 
 /// Random streams are numbered from here, far from those of the chains, which may share a seed.
 const FIRST_STREAM: u64 = 1 << 62;
@@ -35,6 +35,12 @@ pub struct Checks {
 }
 
 impl FbFit {
+    pub fn checks(&self) -> Checks {
+        Checks { model: self.model.clone(), draws: self.draws.clone() }
+    }
+}
+
+impl ViFit {
     pub fn checks(&self) -> Checks {
         Checks { model: self.model.clone(), draws: self.draws.clone() }
     }

@@ -1,17 +1,18 @@
-//! How far an empirical Bayes fit is from the full Bayes fit of the same model.
+//! How far an empirical Bayes fit, or a variational one, is from the full Bayes fit of the same model.
 
 mod distance;
+mod fast;
 
 use distance::Gauge;
+pub use fast::Fast;
+use fast::Marginals;
 
 use crate::diagnostics::mixing;
-use crate::eb::{EbFit, lower_level};
+use crate::eb::lower_level;
 use crate::fb::FbFit;
-use crate::linalg::dense::quadratic_form;
 use crate::math::bell::Bell;
 use crate::model::Kind;
 use crate::posterior::Estimate;
-use crate::posterior::approximation::Intervals;
 use crate::posterior::draws::{map_sorted, summarise, summarise_all};
 use crate::posterior::quantity::{Combination, Quantity};
 use crate::{Error, Monitor, Result};
@@ -56,8 +57,8 @@ pub struct LowerGap {
 pub struct Risk {
     /// The mean squared gap between the two fits' estimates of the locations' anchors.
     pub gap: f64,
-    /// Its first-order bound: the mean of S Sigma S'.
-    pub bound: f64,
+    /// Its first-order bound: the mean of S Sigma S'. A variational fit has none.
+    pub bound: Option<f64>,
     /// The mean FB posterior variance of the anchors, to set both against.
     pub posterior_variance: f64,
     /// The number of anchors; without groups, each outcome's one unit is its theta_ref.
@@ -88,8 +89,9 @@ impl UpperGap {
 }
 
 /// Compares two fits of one model, with intervals at `level`.
-pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
-    let model = &*eb.model;
+pub fn compare<'a>(fast: impl Into<Fast<'a>>, fb: &FbFit, level: f64) -> Result<Comparison> {
+    let fast = fast.into();
+    let model = fast.model();
     if !model.is_same(&fb.model) {
         return Err(Error::Input(
             "the two fits are of different models or data: their terms, family, priors and rows \
@@ -97,16 +99,16 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
                 .into(),
         ));
     }
-    let intervals = eb.both_intervals(level)?;
+    let marginals = Marginals::new(fast, level)?;
     let quantities = Quantity::all(model);
     let is_upper =
         |(_, q): &(usize, &Quantity)| !matches!(q.kind(model), None | Some(Kind::Coefficient(_)));
     let positions = || quantities.iter().enumerate().filter(is_upper);
     let summaries = summarise_all(positions().map(|(k, _)| &fb.draws.reported[k][..]), level);
     let upper: Vec<UpperGap> = (positions().zip(summaries))
-        .map(|((_, &quantity), fb)| UpperGap {
+        .map(|((k, &quantity), fb)| UpperGap {
             name: quantity.name(model),
-            eb: intervals[1].quantity(quantity).0,
+            eb: marginals.quantity(k, quantity),
             fb,
         })
         .collect();
@@ -121,11 +123,8 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
     columns.extend(fb.draws.effects_by_group());
     let (gauge, places): (_, Vec<usize>) = (Gauge::new(), (0..items.len()).collect());
     let measure = |&k: &usize, sorted: &[f64]| {
-        let (bells, fb) = (
-            intervals.each_ref().map(|all| all.combination(&items[k].1)),
-            summarise(sorted, level),
-        );
-        let width = |bell: Bell| intervals[0].reach(bell) * 2.0;
+        let (bells, fb) = (marginals.bells(&items[k].1), summarise(sorted, level));
+        let width = |bell: Bell| marginals.reach(bell) * 2.0;
         let gap = LowerGap {
             name: items[k].0.clone(),
             standardised: (bells[0].centre - fb.estimate) / fb.sd,
@@ -161,7 +160,7 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
             own.zip(references.iter().map(|gap| (gap.eb.estimate - gap.fb.estimate, gap.fb.sd))),
         );
     }
-    let (eb_suffices, mut verdict) = verdict(fb, &references, &lower, globals);
+    let (eb_suffices, mut verdict) = verdict((fast.name(), fb), &references, &lower, globals);
     let (upper, held): (Vec<_>, Vec<_>) =
         upper.into_iter().partition(|gap| gap.fb.upper > gap.fb.lower);
     if !held.is_empty() {
@@ -169,20 +168,18 @@ pub fn compare(eb: &EbFit, fb: &FbFit, level: f64) -> Result<Comparison> {
         verdict += &format!(" But FB held {names} fixed, so this says nothing of what that costs.");
     }
     lower.retain(|gap| gap.width_ratio[1].is_finite());
-    Ok(Comparison { risk: risk(&intervals[1], &units), upper, lower, eb_suffices, verdict })
+    Ok(Comparison { risk: risk(&marginals, &units), upper, lower, eb_suffices, verdict })
 }
 
 /// A unit, with the gap between its estimates and its FB standard deviation.
 type Unit = (Combination, (f64, f64));
 
-fn risk(intervals: &Intervals, units: &[Unit]) -> Risk {
-    let covariance = &intervals.fit.covariance;
-    let propagated = &covariance.transfer * &covariance.upper * covariance.transfer.transpose();
+fn risk(marginals: &Marginals, units: &[Unit]) -> Risk {
     let mean =
         |term: &dyn Fn(&Unit) -> f64| units.iter().map(term).sum::<f64>() / units.len() as f64;
     Risk {
         gap: mean(&|(_, (gap, _))| gap * gap),
-        bound: mean(&|(unit, _)| quadratic_form(&propagated, &intervals.linearised(unit).gradient)),
+        bound: marginals.propagated().map(|variance| mean(&|(unit, _)| variance(unit))),
         posterior_variance: mean(&|(_, (_, sd))| sd * sd),
         units: units.len(),
     }
@@ -191,7 +188,7 @@ fn risk(intervals: &Intervals, units: &[Unit]) -> Risk {
 /// Judges the locations' `references` with the coefficients and the smooths, which are the first
 /// `globals` of `lower`. What FB held fixed is not judged.
 fn verdict(
-    fb: &FbFit,
+    (method, fb): (&str, &FbFit),
     references: &[&UpperGap],
     lower: &[LowerGap],
     globals: usize,
@@ -215,13 +212,13 @@ fn verdict(
         format!("{MEAN_LIMIT} SD in the mean and {}% in interval width", 100.0 * WIDTH_LIMIT);
     let mut sentence = match worst {
         None => format!(
-            "EB would have done: {} of {} quantities are within {limits} of FB",
+            "{method} would have done: {} of {} quantities are within {limits} of FB",
             all.len() - differing,
             all.len()
         ),
         Some((name, shift, width)) => format!(
             "Prefer FB: {differing} of {} quantities are not within {limits} of it, such as {name}, \
-             which EB puts {:.2} SD away with an interval {width:.2} times as wide",
+             which {method} puts {:.2} SD away with an interval {width:.2} times as wide",
             all.len(),
             shift.abs()
         ),

@@ -119,6 +119,15 @@ impl EbOptions {
 
 /// Fits `model` by empirical Bayes.
 pub fn fit_eb(model: &Arc<Model>, options: &EbOptions, monitor: &Monitor) -> Result<EbFit> {
+    model.refuse_networks("empirical Bayes")?;
+    fit_with_trained_networks(model, options, monitor)
+}
+
+pub(crate) fn fit_with_trained_networks(
+    model: &Arc<Model>,
+    options: &EbOptions,
+    monitor: &Monitor,
+) -> Result<EbFit> {
     options.validate(model)?;
     let search = Search::run(model, (Goal::Estimate(options.method), &[]), monitor)?;
     let at = search.marginal.criterion.parameters(&search.point);

@@ -3,7 +3,7 @@
 use nalgebra::DVector;
 
 use super::EbFit;
-use crate::fb::{FbOptions, Run, Sampling, root};
+use crate::fb::{ChainReport, FbOptions, Run, Sampling, root};
 use crate::math::random::Random;
 use crate::math::vector::{combine, sum};
 use crate::model::{Kind, Parameter};
@@ -65,7 +65,7 @@ impl EbFit {
         ))
     }
 
-    fn correct(&self, run: &mut Run, seed: u64) -> Result<()> {
+    fn correct(&self, run: &mut Run<ChainReport>, seed: u64) -> Result<()> {
         let (model, fit, count) = (&*self.model, &self.approximation, run.parameters[0].len());
         let ((upper, lower), root) = (model.levels(), root(&fit.covariance.upper)?);
         let (mut errors, mut random) =

@@ -1,25 +1,29 @@
 //! Runs chains in parallel, and stores their draws by parameter.
 
 use super::coordinates::Coordinates;
+use super::recorder::{Recorder, Run, record};
 use super::walker::Walker;
 use crate::diagnostics::energy_fraction;
 use crate::hmc::{Chain, Density, Kernel};
 use crate::math::random::Random;
 use crate::model::Model;
-use crate::parallel::{self, Monitor};
+use crate::parallel::Monitor;
 use crate::{Error, Result};
 
 /// The most numbers that one set of draws may hold: 16 GiB.
 pub(crate) const MOST_VALUES: u128 = 1 << 31;
-/// Draws are held back until there are this many, so that each write fills whole cache lines.
-const DRAWS_IN_A_WRITE: usize = 16;
 
 /// A posterior in coordinates where it is close to a standard normal.
-pub(super) trait Target: Density {
+pub(crate) trait Target: Density {
     fn coordinates(&mut self) -> &mut Coordinates;
 
     /// A draw of the parameters, and of the effects, at `position`.
     fn record(&mut self, position: &[f64], random: &mut Random) -> (&[f64], &[f64]);
+
+    /// Whether its density makes a pass over the rows.
+    fn reads_rows(&self) -> bool {
+        false
+    }
 
     /// Improves whatever the target has besides its [`Coordinates`], from warm-up `positions`.
     fn refine(&mut self, _positions: &[Vec<f64>]) {}
@@ -56,14 +60,6 @@ pub struct ChainReport {
     pub energy_fraction: f64,
 }
 
-pub(crate) struct Run {
-    /// In standard units.
-    pub parameters: Vec<Vec<f64>>,
-    /// As they are reported, one entry of their vector after another.
-    pub effects: Vec<f64>,
-    pub reports: Vec<ChainReport>,
-}
-
 impl Schedule {
     /// The checks that hold for any model.
     pub fn validate_settings(&self) -> Result<()> {
@@ -81,23 +77,27 @@ impl Schedule {
 
     pub fn validate(&self, model: &Model) -> Result<()> {
         self.validate_settings()?;
-        let width = 2 * model.parameters.len() + model.strata().size();
-        let values = (self.chains as u128 * self.draws as u128).saturating_mul(width as u128);
-        if values > MOST_VALUES {
-            return Err(Error::Input(format!(
-                "the draws would take {} GiB, over the limit of 16: ask for fewer",
-                values >> 27
-            )));
-        }
-        Ok(())
+        check_room(model, self.chains as u128 * self.draws as u128)
     }
 }
 
-/// Runs chain number `index`, and fills `columns`: one for each parameter, and then each effect.
+/// Refuses more `draws` than may be held.
+pub(crate) fn check_room(model: &Model, draws: u128) -> Result<()> {
+    let width = 2 * model.parameters.len() + model.strata().size();
+    match draws.saturating_mul(width as u128) {
+        0..=MOST_VALUES => Ok(()),
+        values => Err(Error::Input(format!(
+            "the draws would take {} GiB, over the limit of 16: ask for fewer",
+            values >> 27
+        ))),
+    }
+}
+
+/// Runs chain number `index`.
 fn run_chain<T: Target>(
-    (model, mut target): (&Model, T),
+    mut target: T,
     (schedule, index, rivals): (&Schedule, usize, &[Vec<f64>]),
-    columns: &mut [&mut [f64]],
+    recorder: &mut Recorder,
     monitor: &Monitor,
 ) -> Result<ChainReport> {
     let [mut random, own] = [0, 1].map(|part| Random::new(schedule.seed, 2 * index as u64 + part));
@@ -114,34 +114,18 @@ fn run_chain<T: Target>(
     let mut walker = Walker::warmed_up(chain, schedule, &mut random, monitor)?;
 
     let mut report = ChainReport { step_size: walker.step_size(), ..ChainReport::default() };
-    let (mut energies, mut held) = (Vec::new(), Vec::new());
-    for first in (0..schedule.draws).step_by(DRAWS_IN_A_WRITE) {
-        let draws = first..schedule.draws.min(first + DRAWS_IN_A_WRITE);
-        held.clear();
-        for _ in draws.clone() {
-            let transition = walker.step(&mut random, monitor)?;
-            report.acceptance += transition.acceptance / schedule.draws as f64;
-            report.steps += f64::from(transition.steps) / schedule.draws as f64;
-            report.divergences += usize::from(transition.diverged);
-            energies.push(transition.energy);
-            let (parameters, effects) = walker.record(&mut random);
-            held.extend(parameters);
-            for effect in 0..model.effects.len() {
-                let (units, reference) = model.effect_units(effect);
-                let origin = units.to_user(reference.map_or(0.0, |index| parameters[index]));
-                held.extend(
-                    effects[model.strata().range(effect)].iter().map(|u| origin + units.scale * u),
-                );
-            }
+    let mut energies = Vec::new();
+    for draw in 1..=schedule.draws {
+        let transition = walker.step(&mut random, monitor)?;
+        report.acceptance += transition.acceptance / schedule.draws as f64;
+        report.steps += f64::from(transition.steps) / schedule.draws as f64;
+        report.divergences += usize::from(transition.diverged);
+        energies.push(transition.energy);
+        recorder.push(walker.record(&mut random));
+        // The counter is shared between threads, so it is not touched at every draw.
+        if draw % 16 == 0 || draw == schedule.draws {
+            monitor.advance((draw - 1) % 16 + 1);
         }
-        let width = held.len() / draws.len();
-        for (k, column) in columns.iter_mut().enumerate().take(width) {
-            column[draws.clone()]
-                .iter_mut()
-                .zip(held.chunks_exact(width))
-                .for_each(|(out, row)| *out = row[k]);
-        }
-        monitor.advance(draws.len());
     }
     Ok(ChainReport { energy_fraction: energy_fraction(&energies), ..report })
 }
@@ -152,24 +136,9 @@ pub(super) fn run<T: Target>(
     make: impl Fn() -> T + Sync,
     schedule: &Schedule,
     monitor: &Monitor,
-) -> Result<Run> {
-    let count = schedule.chains * schedule.draws;
-    monitor.plan(count);
-    let mut parameters = vec![vec![0.0; count]; model.parameters.len()];
-    let mut effects = vec![0.0; count * model.strata().size()];
-    let mut by_chain: Vec<Vec<&mut [f64]>> = (0..schedule.chains).map(|_| Vec::new()).collect();
-    for column in parameters.iter_mut().map(Vec::as_mut_slice).chain(effects.chunks_mut(count)) {
-        by_chain
-            .iter_mut()
-            .zip(column.chunks_mut(schedule.draws))
-            .for_each(|(all, part)| all.push(part));
-    }
-    // Threads go to the rows only when the chains cannot keep them all busy.
-    let has_spare_threads = parallel::threads() > schedule.chains;
-    let reports = parallel::map(by_chain.into_iter().enumerate(), |(index, mut columns)| {
-        let mut work =
-            || run_chain((model, make()), (schedule, index, rivals), &mut columns, monitor);
-        if has_spare_threads { work() } else { parallel::serially(work) }
-    });
-    Ok(Run { reports: reports.into_iter().collect::<Result<_>>()?, parameters, effects })
+) -> Result<Run<ChainReport>> {
+    monitor.plan(schedule.chains * schedule.draws);
+    record(model, (schedule.chains, schedule.draws), |index, recorder| {
+        run_chain(make(), (schedule, index, rivals), recorder, monitor)
+    })
 }

@@ -11,7 +11,7 @@ use crate::marginal::Marginal;
 use crate::math::random::Random;
 
 /// The marginal posterior of the upper level.
-pub(super) struct Collapsed<'a> {
+pub(crate) struct Collapsed<'a> {
     marginal: Marginal<'a>,
     coordinates: Coordinates,
     /// Stands in for the density, while there is one.

@@ -19,7 +19,7 @@ fn precision_ratio(share: f64, change: f64) -> (f64, f64) {
 /// The information between groups falls as 1 / (tau^2 + noise^2). Without a stretch to match, the
 /// reference and the group-level coefficients form a funnel with tau where groups are few.
 #[derive(Debug, Clone)]
-pub(super) struct Funnel {
+pub(crate) struct Funnel {
     /// Tau's index.
     pub index: usize,
     pub noise: f64,
@@ -29,7 +29,7 @@ pub(super) struct Funnel {
 
 /// An axis that follows the funnels.
 #[derive(Debug, Clone)]
-pub(super) struct Stretch {
+pub(crate) struct Stretch {
     pub axis: usize,
     /// The share of its precision that is between groups, and each funnel's share of that variance.
     pub share: f64,
@@ -45,7 +45,7 @@ impl Stretch {
 
 /// A coefficient with a learned scale, which shrinks it and narrows it as a group's is.
 #[derive(Debug, Clone)]
-pub(super) struct Shrunk {
+pub(crate) struct Shrunk {
     pub index: usize,
     pub scale: usize,
     /// The coefficient and its scale at the pilot fit.
@@ -55,7 +55,7 @@ pub(super) struct Shrunk {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Coordinates {
+pub(crate) struct Coordinates {
     pub centre: DVector<f64>,
     /// A row for each parameter, and a column for each coordinate.
     pub axes: DMatrix<f64>,

@@ -13,13 +13,19 @@ use crate::math::random::Random;
 use crate::model::sweep::{Point, Sweeper};
 use crate::model::{Model, PullBack};
 
-pub(super) struct Joint<'a> {
+/// A cheaper way to the log-likelihood than a pass over all the rows.
+pub(crate) trait Likelihood {
+    /// As [`Sweeper::gradient`], given a zero `gradient`.
+    fn gradient(&mut self, point: Point, gradient: &mut [f64], scores: &mut [f64]) -> f64;
+}
+
+pub(crate) struct Joint<'a> {
     sweeper: Sweeper<'a>,
     pull: PullBack,
     /// Stands in for the likelihood in the density, while there is one.
     surrogate: Option<Surrogate>,
-    /// The likelihood itself, where it needs no pass over the rows.
-    scatter: Option<Scatter<'a>>,
+    /// The likelihood itself, or an unbiased estimate of it.
+    pub summary: Option<Box<dyn Likelihood + 'a>>,
     /// It gives the priors.
     criterion: &'a Criterion,
     coordinates: Coordinates,
@@ -32,7 +38,7 @@ pub(super) struct Joint<'a> {
 }
 
 impl<'a> Joint<'a> {
-    pub fn new(
+    pub(super) fn new(
         (model, criterion): (&'a Model, &'a Criterion),
         (coordinates, whitening): (Coordinates, Whitening),
         (surrogate, scatter): (Option<Surrogate>, Option<Scatter<'a>>),
@@ -41,7 +47,7 @@ impl<'a> Joint<'a> {
             sweeper: Sweeper::new(model, false),
             pull: PullBack::of_gradient(model),
             surrogate,
-            scatter,
+            summary: scatter.map(|scatter| Box::new(scatter) as _),
             criterion,
             coordinates,
             whitening,
@@ -66,9 +72,9 @@ impl<'a> Joint<'a> {
         let point = Point { parameters: &self.coordinates.parameters, effects: &self.effects };
         self.slopes.fill(0.0);
         let (slopes, scores) = (&mut self.slopes, &mut self.scores);
-        match (&mut self.surrogate, &mut self.scatter) {
+        match (&mut self.surrogate, &mut self.summary) {
             (Some(surrogate), _) => surrogate.gradient(point, slopes, scores),
-            (_, Some(scatter)) => scatter.gradient(point, slopes, scores),
+            (_, Some(summary)) => summary.gradient(point, slopes, scores),
             _ => self.sweeper.gradient(&self.pull, point, slopes, scores),
         }
     }
@@ -99,6 +105,10 @@ impl Density for Joint<'_> {
 impl Target for Joint<'_> {
     fn coordinates(&mut self) -> &mut Coordinates {
         &mut self.coordinates
+    }
+
+    fn reads_rows(&self) -> bool {
+        self.summary.is_none()
     }
 
     fn record(&mut self, position: &[f64], _: &mut Random) -> (&[f64], &[f64]) {

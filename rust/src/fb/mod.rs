@@ -9,6 +9,7 @@ mod groups;
 mod joint;
 mod outline;
 mod pilot;
+mod recorder;
 pub(crate) mod scatter;
 pub(crate) mod surrogate;
 #[cfg(test)]
@@ -21,12 +22,14 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub use chains::ChainReport;
-pub(crate) use chains::{MOST_VALUES, Run, Schedule};
+pub(crate) use chains::{MOST_VALUES, Schedule, Target, check_room};
 pub use checks::FbDiagnostics;
 use collapsed::Collapsed;
 use coordinates::Coordinates;
 use joint::Joint;
+pub(crate) use joint::Likelihood;
 pub(crate) use pilot::root;
+pub(crate) use recorder::{Run, record};
 use scatter::Scatter;
 use surrogate::Surrogate;
 use whitening::Whitening;
@@ -125,18 +128,18 @@ pub(crate) struct Sampling<'a> {
     coordinates: Coordinates,
     /// The parameters and the effects at the Laplace fit.
     pilot: [Vec<f64>; 2],
-    information: Information,
+    pub information: Information,
     /// Whether the lower level is integrated out, and then drawn exactly.
-    is_collapsed: bool,
+    pub is_collapsed: bool,
     /// What the Laplace fit noticed.
-    notes: Vec<Note>,
+    pub notes: Vec<Note>,
     /// The parameters at the other modes that it found.
     rivals: Vec<Vec<f64>>,
 }
 
 impl<'a> Sampling<'a> {
     /// A conjugate model is collapsed if it `may_collapse` and that pays.
-    fn of_everything(
+    pub fn of_everything(
         model: &'a Model,
         (held, may_collapse): (&[(usize, f64)], bool),
         monitor: &'a Monitor,
@@ -191,20 +194,28 @@ impl<'a> Sampling<'a> {
         })
     }
 
-    fn collapsed(&'a self, kernel: Kernel, monitor: &'a Monitor) -> Collapsed<'a> {
+    pub fn pilot(&self) -> Point<'_> {
+        Point { parameters: &self.pilot[0], effects: &self.pilot[1] }
+    }
+
+    pub fn has_rivals(&self) -> bool {
+        !self.rivals.is_empty()
+    }
+
+    pub fn collapsed(&'a self, may_outline: bool, monitor: &'a Monitor) -> Collapsed<'a> {
         Collapsed::new(
             Marginal::on_statistics(self.model, self.statistics.clone(), monitor),
             self.coordinates.clone(),
-            kernel == Kernel::Static && self.rivals.is_empty(),
+            may_outline && self.rivals.is_empty(),
         )
     }
 
     fn surrogate(&self) -> Option<Surrogate> {
-        Surrogate::new(self.model, Point { parameters: &self.pilot[0], effects: &self.pilot[1] })
+        Surrogate::new(self.model, self.pilot())
     }
 
     /// A way to make each chain's joint target.
-    fn joint(&'a self, surrogate: Option<Surrogate>) -> Result<impl Fn() -> Joint<'a> + Sync> {
+    pub fn joint(&'a self, surrogate: Option<Surrogate>) -> Result<impl Fn() -> Joint<'a> + Sync> {
         let whitening = Whitening::new(self.model, &self.statistics, &self.pilot[0])?;
         let (posterior, scatter) =
             ((self.model, &*self.statistics.criterion), Scatter::new(self.model));
@@ -217,11 +228,11 @@ impl<'a> Sampling<'a> {
         })
     }
 
-    pub(crate) fn run(&self, schedule: &Schedule, monitor: &Monitor) -> Result<Run> {
+    pub(crate) fn run(&self, schedule: &Schedule, monitor: &Monitor) -> Result<Run<ChainReport>> {
         if self.is_collapsed {
             return chains::run(
                 (self.model, &self.rivals),
-                || self.collapsed(schedule.kernel, monitor),
+                || self.collapsed(schedule.kernel == Kernel::Static, monitor),
                 schedule,
                 monitor,
             );
@@ -261,6 +272,7 @@ pub(crate) fn fit_holding(
     monitor: &Monitor,
 ) -> Result<FbFit> {
     let schedule = options.schedule();
+    model.refuse_networks("full Bayes")?;
     schedule.validate(model)?;
     let sampling = Sampling::of_everything(model, (held, true), monitor)?;
     let (mut draws, mut diagnostics) = sampling.checked_run(&schedule, monitor)?;

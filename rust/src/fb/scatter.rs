@@ -6,6 +6,7 @@
 
 use nalgebra::DMatrix;
 
+use super::Likelihood;
 use crate::math::vector::{combine, dot, gram, multiply, project, sum};
 use crate::model::Model;
 use crate::model::covariance::{angle_places, correlation_root, correlation_slope};
@@ -91,8 +92,24 @@ impl<'a> Scatter<'a> {
         })
     }
 
-    /// As [`Sweeper::gradient`](crate::model::sweep::Sweeper::gradient), given a zero `gradient`.
-    pub fn gradient(&mut self, point: Point, gradient: &mut [f64], scores: &mut [f64]) -> f64 {
+    /// Sets the contrasts and the groups' residuals, each times its outcome's entry of `units`.
+    fn standardise(&mut self, Point { parameters, effects }: Point, units: &[f64]) {
+        for (k, (location, &unit)) in self.model.locations().zip(units).enumerate() {
+            let (contrast, miss) = (&mut self.contrasts[k], &mut self.misses[k]);
+            let own = &parameters[location.parameters.clone()];
+            contrast.iter_mut().zip(own).for_each(|(out, value)| *out = -unit * value);
+            miss.fill(std::mem::replace(&mut contrast[0], unit));
+            combine(miss, &self.means[k], 0, contrast);
+            if let Some(effect) = location.anchored {
+                combine(miss, &[effects], self.model.strata().range(effect).start, &[-unit]);
+            }
+            multiply(&mut self.totals[k], miss, &self.counts);
+        }
+    }
+}
+
+impl Likelihood for Scatter<'_> {
+    fn gradient(&mut self, point: Point, gradient: &mut [f64], scores: &mut [f64]) -> f64 {
         let (model, at, rows) = (self.model, point.parameters, self.model.rows() as f64);
         let spread =
             |k: usize| model.predictors[model.outcomes[k].predictors.start + 1].reference();
@@ -144,20 +161,5 @@ impl<'a> Scatter<'a> {
             volume *= units[k] / root[(k, k)];
         }
         rows * volume.ln() - 0.5 * product.trace()
-    }
-
-    /// Sets the contrasts and the groups' residuals, each times its outcome's entry of `units`.
-    fn standardise(&mut self, Point { parameters, effects }: Point, units: &[f64]) {
-        for (k, (location, &unit)) in self.model.locations().zip(units).enumerate() {
-            let (contrast, miss) = (&mut self.contrasts[k], &mut self.misses[k]);
-            let own = &parameters[location.parameters.clone()];
-            contrast.iter_mut().zip(own).for_each(|(out, value)| *out = -unit * value);
-            miss.fill(std::mem::replace(&mut contrast[0], unit));
-            combine(miss, &self.means[k], 0, contrast);
-            if let Some(effect) = location.anchored {
-                combine(miss, &[effects], self.model.strata().range(effect).start, &[-unit]);
-            }
-            multiply(&mut self.totals[k], miss, &self.counts);
-        }
     }
 }

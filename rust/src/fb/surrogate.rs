@@ -43,7 +43,7 @@ struct ByGroup {
 }
 
 #[derive(Clone)]
-pub(super) struct Surrogate {
+pub(crate) struct Surrogate {
     working: ByGroup,
     origin: Vec<f64>,
     /// Each group's anchor, G and k at that origin, and a column of E for each coefficient.

@@ -32,8 +32,8 @@ fn every_target_has_its_exact_gradient() {
     for (name, model) in models() {
         let sampling = Sampling::of_everything(&model, (&[], true), &monitor).unwrap();
         if sampling.is_collapsed {
-            for kernel in [Kernel::Static, Kernel::Nuts] {
-                check_gradient(&name, sampling.collapsed(kernel, &monitor));
+            for may_outline in [true, false] {
+                check_gradient(&name, sampling.collapsed(may_outline, &monitor));
             }
         }
         let sampling = Sampling::of_everything(&model, (&[], false), &monitor).unwrap();
@@ -66,7 +66,7 @@ fn an_outline_and_its_shortfall_make_the_density() {
     for (name, model) in models().iter().filter(|(_, model)| model.is_conjugate(&model.prior)) {
         let sampling = Sampling::of_everything(model, (&[], true), &monitor).unwrap();
         let [mut quick, mut exact] =
-            [Kernel::Static, Kernel::Nuts].map(|kernel| sampling.collapsed(kernel, &monitor));
+            [true, false].map(|may_outline| sampling.collapsed(may_outline, &monitor));
         let position: Vec<f64> = (0..exact.dimension()).map(|k| 1.3 - 0.7 * k as f64).collect();
         let mut unused = position.clone();
         let stand_in = quick.log_density(&position, &mut unused);

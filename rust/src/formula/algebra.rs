@@ -107,7 +107,7 @@ impl Algebra {
                 rest.iter().try_fold(start, |left, (sign, next)| self.combine(left, sign, next))
             }
             Shape::Dot => Err(node.fault(DOT)),
-            Shape::Number(..) | Shape::Negative(_) => Err(node.fault(
+            Shape::Number(..) | Shape::Negative(_) | Shape::List(_) => Err(node.fault(
                 "expected a term; arithmetic goes inside I(), as in I(2 * x), and a name that \
                  starts with a digit goes in backticks",
             )),

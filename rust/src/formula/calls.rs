@@ -142,6 +142,7 @@ fn compile(node: &Node<'_>, steps: &mut Vec<Step>) -> Result<(), Fault> {
         Shape::Name(name) => steps.push(Step::Column((*name).to_owned())),
         Shape::Number(value, _) => steps.push(Step::Constant(*value)),
         Shape::Dot => return Err(node.fault(DOT)),
+        Shape::List(_) => return Err(node.fault("a list has no meaning in arithmetic")),
         Shape::Brackets(inner) => compile(inner, steps)?,
         Shape::Negative(inner) => {
             compile(inner, steps)?;
@@ -185,7 +186,7 @@ fn refusal(function: &str) -> String {
         "C" | "poly" | "bs" | "s" => {
             "gives several columns, so it cannot be an outcome or an argument"
         }
-        "net" => "is not supported; s(x) and interactions give flexible terms",
+        "net" => "must be added to the right side on its own, as in y ~ net(x, z) + (1 | g)",
         "offset" => "is not a term; name the column in the model's option, as in offset=\"x\"",
         "cbind" => {
             "is not supported; write successes ~ ... with trials=\"n\" for binomial counts, or \
@@ -194,7 +195,7 @@ fn refusal(function: &str) -> String {
         "factor" | "as.factor" => "is written C() here",
         _ => {
             let known = ELEMENTWISE.iter().map(|(name, _)| *name);
-            let known = known.chain(["C", "poly", "bs", "s", "a", "b", "W"]);
+            let known = known.chain(["C", "poly", "bs", "s", "a", "b", "W", "net"]);
             let name = function.strip_prefix("np.").unwrap_or(function);
             return match known.clone().find(|known| *known == name) {
                 Some(name) => format!("unknown function {function:?}; did you mean {name:?}?"),
@@ -213,6 +214,9 @@ fn spelling(node: &Node<'_>) -> String {
         Shape::Number(value, true) => value.to_string(),
         Shape::Number(value, false) => Label::Float(*value).to_string(),
         Shape::Dot => ".".to_owned(),
+        Shape::List(items) => {
+            format!("[{}]", items.iter().map(spelling).collect::<Vec<_>>().join(", "))
+        }
         Shape::Brackets(inner) => spelling(inner),
         Shape::Negative(inner) => format!("-{}", operand(inner, SIGN)),
         Shape::Power(base, exponent) => {

@@ -56,6 +56,36 @@ pub struct Formula {
     pub modulated: Vec<Modulated>,
     /// The terms with a bar. `(1 | a/b)` gives two.
     pub groups: Vec<GroupTerm>,
+    /// Any `net(...)`. Its inputs are among the additive terms too.
+    pub network: Option<Net>,
+}
+
+/// The contents of `net(...)`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Net {
+    pub inputs: Vec<Term>,
+    /// The units of each hidden layer.
+    pub hidden: Vec<usize>,
+}
+
+impl Net {
+    const UNITS: [usize; 2] = [2, 256];
+    const MOST_LAYERS: usize = 4;
+
+    pub(crate) fn admits(hidden: &[usize]) -> bool {
+        (1..=Self::MOST_LAYERS).contains(&hidden.len())
+            && hidden.iter().all(|units| (Self::UNITS[0]..=Self::UNITS[1]).contains(units))
+    }
+}
+
+impl std::fmt::Display for Net {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            out,
+            "net({})",
+            self.inputs.iter().map(Term::to_string).collect::<Vec<_>>().join(", ")
+        )
+    }
 }
 
 /// The contents of one `W(...)`.

@@ -5,7 +5,7 @@ use super::calls::{DEGREES, SPLINE_SIZES, expression, only_argument, whole_numbe
 use super::expr::Step;
 use super::syntax::{Argument, Fault, Node, Shape};
 use super::term::Form;
-use super::{Basis, Expr, Formula, GroupTerm, MOST_COLUMNS, Modulated, Term};
+use super::{Basis, Expr, Formula, GroupTerm, MOST_COLUMNS, Modulated, Net, Term};
 use crate::Error;
 
 pub(super) fn formula(left: Option<&Node<'_>>, right: &Node<'_>) -> Result<Formula, Fault> {
@@ -23,6 +23,13 @@ pub(super) fn formula(left: Option<&Node<'_>>, right: &Node<'_>) -> Result<Formu
             Shape::Call("W", arguments) if !subtracted => {
                 formula.modulated.push(modulated(&mut algebra, node, arguments)?);
             }
+            Shape::Call("net", arguments) if !subtracted => {
+                let net = network(&mut algebra, node, arguments)?;
+                additive.terms.extend(net.inputs.iter().cloned());
+                if formula.network.replace(net).is_some() {
+                    return Err(node.fault("a slot has one net(); give it all the inputs"));
+                }
+            }
             Shape::Brackets(inner) if !subtracted => match &inner.shape {
                 Shape::Chain(effects, bars) if bars[0].0.starts_with('|') => {
                     add_groups(&mut formula.groups, &mut algebra, effects, bars)?;
@@ -37,7 +44,17 @@ pub(super) fn formula(left: Option<&Node<'_>>, right: &Node<'_>) -> Result<Formu
     }
     formula.additive = by_order(algebra.distinct(additive.terms, right)?);
     formula.multiplied = by_order(algebra.distinct(formula.multiplied, right)?);
-    Ok(formula)
+    match formula
+        .network
+        .iter()
+        .flat_map(|net| &net.inputs)
+        .find(|term| !formula.additive.contains(term))
+    {
+        Some(term) => {
+            Err(right.fault(format!("{term} is an input of net(), so it cannot be removed")))
+        }
+        None => Ok(formula),
+    }
 }
 
 /// Main effects first, then pairs, and so on: contrasts depend on what came before a term.
@@ -104,6 +121,40 @@ fn modulated(
         return Err(call.fault("s() cannot be used in W(); for a penalised W, write W(x, k=8)"));
     }
     Ok(Modulated { terms, basis })
+}
+
+fn network(
+    algebra: &mut Algebra,
+    call: &Node<'_>,
+    arguments: &[Argument<'_>],
+) -> Result<Net, Fault> {
+    let (mut inputs, mut hidden) = (Vec::new(), None);
+    for Argument { keyword, value } in arguments {
+        match *keyword {
+            None => inputs.extend(some_terms(algebra, value)?),
+            Some("hidden") if hidden.is_none() => {
+                let layers = match &value.shape {
+                    Shape::List(items) => &items[..],
+                    _ => std::slice::from_ref(value),
+                };
+                hidden = Some(
+                    layers
+                        .iter()
+                        .map(|units| whole_number(units, "a layer's size", Net::UNITS))
+                        .collect::<Result<_, _>>()?,
+                );
+            }
+            Some("hidden") => return Err(value.fault("hidden is given twice")),
+            Some(key) => return Err(value.fault(Error::unknown("option", key, ["hidden"]))),
+        }
+    }
+    let net =
+        Net { inputs: algebra.distinct(inputs, call)?, hidden: hidden.unwrap_or(vec![32, 32]) };
+    if net.inputs.is_empty() || net.inputs.iter().any(Term::has_smooth) || !Net::admits(&net.hidden)
+    {
+        return Err(call.fault(format!("net() takes columns, and the sizes of at most {} layers, as in net(x, z, hidden=[32, 32])", Net::MOST_LAYERS)));
+    }
+    Ok(net)
 }
 
 fn add_groups(

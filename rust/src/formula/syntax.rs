@@ -40,6 +40,8 @@ pub(super) enum Shape<'a> {
     Chain(Box<Node<'a>>, Vec<(&'a str, Node<'a>)>),
     Brackets(Box<Node<'a>>),
     Call(&'a str, Vec<Argument<'a>>),
+    /// An option's value, such as `[32, 32]`.
+    List(Vec<Node<'a>>),
 }
 
 #[derive(Debug)]
@@ -153,7 +155,12 @@ fn atom<'a>(input: &mut Input<'a>, depth: usize) -> Parsed<Shape<'a>> {
     let inner = |input: &mut Input<'a>| chain(input, 0, depth + 1);
     let close = || cut_err(token(")")).context("expected an operator or a closing bracket");
     let keyword = terminated(plain_name, (token("="), not("=")));
-    let argument = (opt(keyword), inner).map(|(keyword, value)| Argument { keyword, value });
+    let end_of_list = cut_err(token("]")).context("expected a comma or a closing square bracket");
+    let list = delimited(token("["), separated(1.., inner, token(",")), end_of_list)
+        .with_span()
+        .map(|(items, span)| Node { at: span.start, shape: Shape::List(items) });
+    let argument =
+        (opt(keyword), alt((list, inner))).map(|(keyword, value)| Argument { keyword, value });
     let arguments = delimited(token("("), separated(1.., argument, token(",")), close());
     let in_backticks = cut_err(terminated(take_till(1.., '`'), token("`")))
         .context("expected a name and a closing backtick");

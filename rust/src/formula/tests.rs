@@ -74,7 +74,7 @@ fn mistakes_are_named() {
         ("y ~ W(x, df=2)", "from 3 to"),
         ("y ~ W(x, 2)", "degree=2"),
         ("y ~ bs(x, knots=3)", "unknown option \"knots\""),
-        ("y ~ net(x, z)", "net() is not supported"),
+        ("y ~ x:net(z)", "net() must be added to the right side"),
         ("y ~ 0 + x", "theta_ref"),
         ("y ~ x - 1", "theta_ref"),
         ("y ~ -1 + x", "theta_ref"),

@@ -82,7 +82,7 @@ impl<'a> Search<'a> {
         let observed = Self::from_starts(Marginal::new(model, (goal, held), monitor)?, goal);
         let is_sound = |search: &Self| {
             let at = search.marginal.criterion.parameters(&search.point);
-            search.converged && !super::expected::is_wild(model, &at)
+            search.converged && search.rivals.is_empty() && !super::expected::is_wild(model, &at)
         };
         if goal.is_classical()
             || !super::expected::applies(model)

@@ -1,5 +1,6 @@
 //! Seeded random streams that are the same on every platform.
 
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Binomial, Gamma, Poisson, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -59,6 +60,11 @@ impl Random {
     /// A draw from the binomial distribution, or NaN if `probability` is not one.
     pub fn binomial(&mut self, trials: f64, probability: f64) -> f64 {
         Binomial::new(trials as u64, probability).map_or(f64::NAN, |law| self.0.sample(law) as f64)
+    }
+
+    /// Puts `items` in a random order.
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        items.shuffle(&mut self.0);
     }
 
     /// Overwrites `values` with standard normal draws.

@@ -24,6 +24,8 @@ pub(crate) enum Basis {
         anchor: f64,
         mixing: Option<DMatrix<f64>>,
     },
+    /// The hidden layer of a hypernetwork: tanh(w (theta - anchor) + c) - tanh c for each unit's w and c.
+    Hidden { anchor: f64, units: Vec<[f64; 2]> },
 }
 
 /// The six B-splines that are not zero in a cell, at the fraction `u` of its width.
@@ -48,6 +50,13 @@ fn pieces(u: f64, spacing: f64) -> [Jet; 6] {
         });
         std::array::from_fn(|order| jet[order] * units[order])
     })
+}
+
+/// tanh and its derivatives.
+pub(crate) fn tanh_jet(x: f64) -> Jet {
+    let value = 1.0 - 2.0 / (1.0 + crate::math::elementary::exp(2.0 * x));
+    let slope = 1.0 - value * value;
+    [value, slope, -2.0 * value * slope, slope * (4.0 - 6.0 * slope)]
 }
 
 /// The jet of t f(t), from that of f.
@@ -83,6 +92,7 @@ impl Basis {
             Self::Powers { powers, .. } => powers.clone(),
             Self::Spline { mixing: Some(mixing), .. } => 1..=mixing.ncols(),
             Self::Spline { count, .. } => 1..=*count,
+            Self::Hidden { units, .. } => 1..=units.len(),
         }
     }
 
@@ -93,7 +103,7 @@ impl Basis {
     /// A range of theta in which every function matters.
     pub fn span(&self, anchor: f64) -> (f64, f64) {
         match *self {
-            Self::Powers { .. } => (anchor - 1.0, anchor + 1.0),
+            Self::Powers { .. } | Self::Hidden { .. } => (anchor - 1.0, anchor + 1.0),
             Self::Spline { start, spacing, df, .. } => (start, start + spacing * (df - 2) as f64),
         }
     }
@@ -109,6 +119,12 @@ impl Basis {
                     if power >= *powers.start() {
                         add(power - powers.start(), jet);
                     }
+                }
+            }
+            Self::Hidden { anchor, ref units } => {
+                for (k, &[w, c]) in units.iter().enumerate() {
+                    let [value, first, second, third] = tanh_jet(w * (theta - anchor) + c);
+                    add(k, [value - tanh_jet(c)[0], w * first, w * w * second, w * w * w * third]);
                 }
             }
             Self::Spline { start, spacing, df, count, anchor, ref mixing } => {

@@ -213,6 +213,8 @@ pub(super) struct Layout {
     pub blocks: Vec<Block>,
     /// One for each grouping, then [`Index::Whole`], and then one for each pair that is crossed.
     pub indices: Vec<Index>,
+    /// The number of cells of each.
+    pub cells: Vec<usize>,
     /// By [`pair`] of groupings, the index of their cells.
     pub index_of_pair: Vec<usize>,
 }
@@ -232,6 +234,7 @@ impl Layout {
         };
         let mut indices: Vec<Index> =
             groupings.iter().enumerate().map(own).chain([Index::Whole]).collect();
+        let mut counts: Vec<usize> = groupings.iter().map(Grouping::len).chain([1]).collect();
         let (mut strata, mut cells, mut index_of_pair) = (Vec::new(), Vec::new(), Vec::new());
         for (later, second) in groupings.iter().enumerate() {
             let first_effect = widths[..later].iter().sum();
@@ -248,6 +251,7 @@ impl Layout {
                 } else {
                     let (pairs, codes) =
                         cross((&first.codes, first.len()), (&second.codes, second.len()));
+                    counts.push(pairs.len());
                     cells.push(pairs);
                     index_of_pair.push(indices.len());
                     indices.push(Index::Codes(Arc::new(codes)));
@@ -258,6 +262,6 @@ impl Layout {
         }
         debug_assert_eq!(cells.len(), pair(0, groupings.len()));
         let strata = Arc::new(Strata::new(strata, chain, cells));
-        Ok(Self { strata, blocks: Block::divide(&starts), indices, index_of_pair })
+        Ok(Self { strata, blocks: Block::divide(&starts), indices, cells: counts, index_of_pair })
     }
 }

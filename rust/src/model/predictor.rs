@@ -10,6 +10,7 @@
 use std::ops::Range;
 
 use super::basis::{Basis, penalised_mixing};
+use super::network::Network;
 use super::rows::Sample;
 use super::{Kind, Parameter, Part, Units};
 use crate::family::Slot;
@@ -43,6 +44,8 @@ pub(crate) struct Predictor {
     pub slopes: Vec<Columns>,
     pub curves: Vec<Curve>,
     pub smooths: Vec<Smooth>,
+    /// Once it is trained, its columns end `additive` and `varying`, which have units but no coding for them.
+    pub network: Option<Network>,
 }
 
 /// How some terms become columns in standard units.
@@ -88,6 +91,8 @@ pub(crate) enum Shape {
     Columns { part: Part, index: usize, first: usize },
     /// This curve of W, whose column has the SD `unit`.
     Curve { curve: usize, unit: f64 },
+    /// The last layer of a, b or W in a network.
+    Network,
 }
 
 /// A predictor's columns for some rows, in standard units.
@@ -168,6 +173,7 @@ impl Predictor {
             slopes: Vec::new(),
             curves: Vec::new(),
             smooths: Vec::new(),
+            network: None,
         };
         parameters.push(Parameter {
             name: slot.name.into(),
@@ -199,6 +205,20 @@ impl Predictor {
         for (name, units) in additive.coding.names().iter().zip(&additive.units) {
             self.append(parameters, name.clone(), Part::Additive, self.units.scale / units.scale);
         }
+        self.network = formula.network.as_ref().map(|net| {
+            let terms = formula.additive.iter().zip(additive.coding.term_columns());
+            let inputs = terms
+                .filter(|(term, _)| net.inputs.contains(term))
+                .flat_map(|(_, columns)| columns)
+                .collect();
+            Network {
+                name: net.to_string(),
+                inputs,
+                hidden: net.hidden.clone(),
+                layers: Vec::new(),
+                multiplied: 0,
+            }
+        });
         self.additive = additive;
 
         let multiplied = Some((&formula.multiplied, None)).filter(|(terms, _)| !terms.is_empty());
@@ -348,12 +368,14 @@ impl Predictor {
                 Ok(columns)
             })
         };
-        Ok(Design {
+        let mut design = Design {
             additive: self.additive.apply(frame, rows)?,
             varying: apply(&self.varying)?,
             slopes: apply(if with_slopes { &self.slopes } else { &[] })?,
             offset: None,
-        })
+        };
+        self.network.iter().for_each(|network| network.extend(&mut design));
+        Ok(design)
     }
 
     /// What the logarithms of the rows' precisions add to this predictor, if anything.

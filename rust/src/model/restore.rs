@@ -6,6 +6,7 @@ use super::basis::Basis;
 use super::covariance::Cluster;
 use super::grouping::{Grouping, Layout};
 use super::likelihood::Likelihoods;
+use super::network::Network;
 use super::predictor::{Columns, Curve, Design, Predictor, Shape, Smooth};
 use super::priors::{Belief, JointPrior};
 use super::{Kind, Model, Parameter, Part};
@@ -46,6 +47,7 @@ impl Curve {
             Basis::Powers { powers, .. } => {
                 (1..=2).contains(powers.start()) && *powers.end() == powers.start() + length - 1
             }
+            Basis::Hidden { units, .. } => units.len() == length,
             Basis::Spline { df, count, mixing, .. } => {
                 (3..=length + 1).contains(df)
                     && count <= df
@@ -58,11 +60,23 @@ impl Curve {
 impl Predictor {
     fn is_sound(&self, design: &Design, rows: usize) -> bool {
         let Design { additive, varying, slopes, offset } = design;
-        let mut codings = [&self.additive].into_iter().chain(&self.varying).chain(&self.slopes);
+        // A trained network adds units to the additive columns, and has the last of the varying ones.
+        let [extra, own] = self.network.as_ref().map_or([0; 2], Network::widths);
+        let varying_extras =
+            (1..=self.varying.len()).map(|k| if k == self.varying.len() { own } else { 0 });
+        let mut codings = [(&self.additive, extra)]
+            .into_iter()
+            .chain(self.varying.iter().zip(varying_extras))
+            .chain(self.slopes.iter().map(|columns| (columns, 0)));
         let curves = self.curves.iter().map(|curve| &curve.parameters);
         end_of(self.additive_parameters().end, curves) == Some(self.parameters.end)
-            && codings.all(|columns| {
-                columns.units.len() == columns.coding.names().len()
+            && self
+                .network
+                .iter()
+                .all(|network| network.is_sound(self.additive.coding.names().len()))
+            && own <= width(&self.varying)
+            && codings.all(|(columns, extra)| {
+                columns.units.len() == columns.coding.names().len() + extra
                     && columns.coding.has_sound_smooths()
             })
             && [additive.len(), varying.len(), varying.len(), slopes.len()]
@@ -82,6 +96,7 @@ impl Predictor {
 
     fn has_room_for(&self, Smooth { parameters, penalised, shape, .. }: &Smooth) -> bool {
         let has_shape = match *shape {
+            Shape::Network => true,
             Shape::Curve { curve, .. } => curve < self.curves.len(),
             Shape::Columns { part, index, first } => {
                 let additive = Some(&self.additive).filter(|_| part == Part::Additive);

@@ -55,6 +55,7 @@ impl Sweeper<'_> {
 impl Model {
     /// A draw of the parameters from their prior, in standard units.
     pub(crate) fn draw_parameters(&self, random: &mut Random) -> Result<Vec<f64>> {
+        self.refuse_networks("simulation from the prior")?;
         let (prior, mut at) = (&self.prior, vec![0.0; self.parameters.len()]);
         // From the last, so that a shared scale is drawn before its coefficients.
         for (index, belief) in prior.beliefs.iter().enumerate().rev() {

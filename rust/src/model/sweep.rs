@@ -246,7 +246,12 @@ struct Pass<'a> {
 impl<'a> Sweeper<'a> {
     /// A sweeper that `remembers` suits repeated passes at the same globals.
     pub fn new(model: &'a Model, remembers: bool) -> Self {
-        let (all, indices) = (&model.layout.blocks, &model.layout.indices);
+        Self::on_blocks(model, &model.layout.blocks, remembers)
+    }
+
+    /// One whose sums are over these blocks alone.
+    pub(super) fn on_blocks(model: &'a Model, all: &'a [Block], remembers: bool) -> Self {
+        let indices = &model.layout.indices;
         let buffers = model.likelihoods.buffers() + model.predictors.len();
         let remembers = remembers
             && (buffers <= MOST_REMEMBERED[0] || buffers * all.len() <= MOST_REMEMBERED[1]);
@@ -275,8 +280,7 @@ impl<'a> Sweeper<'a> {
         let pairs = (all.len() / (2 * BLOCKS_IN_A_SHARD)).min(most / 2);
         let shards: Vec<Shard> =
             all.chunks(all.len().div_ceil((2 * pairs).max(1))).map(shard).collect();
-        let cells =
-            |index: usize| shards.iter().map(|shard| shard.ranges[index].end).max().unwrap_or(0);
+        let cells = |index: usize| model.layout.cells[index];
         let table = |index: usize| {
             let zeros = || vec![0.0; cells(model.anchor_index(index))];
             let curves =
@@ -382,7 +386,9 @@ impl<'a> Sweeper<'a> {
                 }
             },
         );
-        if let [only] = self.shards.as_slice() {
+        if let [only] = self.shards.as_slice()
+            && only.ranges == self.ranges
+        {
             return (&only.sums, &self.tables);
         }
         self.merged.reset(plan, &self.ranges);

@@ -13,6 +13,7 @@ use crate::math::vector::{Buffer, add_product, combine, dot, multiply, project, 
 pub(crate) type Direction = [Vec<f64>; 2];
 
 /// The weighted sums of products of the columns, with the working response last.
+#[derive(Clone)]
 pub(super) struct Products {
     pub values: Vec<f64>,
     pub border: Vec<Vec<f64>>,

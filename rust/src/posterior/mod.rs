@@ -8,6 +8,7 @@ mod groups;
 mod heterogeneity;
 mod league;
 mod mixture;
+mod network;
 mod predict;
 mod predict_normal;
 mod predict_observed;
@@ -44,6 +45,12 @@ pub struct Estimate {
     pub sd: f64,
     pub lower: f64,
     pub upper: f64,
+}
+
+impl Estimate {
+    /// For a row that has none.
+    const UNKNOWN: Self =
+        Self { estimate: f64::NAN, sd: f64::NAN, lower: f64::NAN, upper: f64::NAN };
 }
 
 /// A row of a table.

@@ -116,8 +116,7 @@ impl<'a> Posterior<'a> {
             Some(frame) => needs.of_frame(frame)?,
             None => needs.of_fit(),
         };
-        let unknown =
-            Estimate { estimate: f64::NAN, sd: f64::NAN, lower: f64::NAN, upper: f64::NAN };
+        let unknown = Estimate::UNKNOWN;
         let mut predictions = vec![unknown; request.positions.len()];
         let mut fill =
             |size: usize, work: &(dyn Fn(Range<usize>, &mut [Estimate]) + Sync)| -> Result<()> {

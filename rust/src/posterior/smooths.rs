@@ -27,6 +27,7 @@ impl Predictor {
                 let smooth = &self.coding_of(part).smooths()[index];
                 (smooth.variable.as_str(), smooth.range)
             }
+            Shape::Network => return ("", Vec::new()),
             Shape::Curve { curve, .. } => {
                 let (low, high) = self.curves[curve].basis.span(self.anchor);
                 ("theta", [low, high].map(|theta| self.units.to_user(theta)))
@@ -53,6 +54,7 @@ impl Predictor {
                         .for_each(|(value, weight)| value.add(weight, &coefficient));
                 }
             }
+            Shape::Network => {}
             Shape::Curve { curve, unit } => {
                 let anchors: Vec<f64> =
                     at.iter().map(|&theta| self.units.to_standard(theta)).collect();
@@ -130,6 +132,12 @@ impl<'a> Posterior<'a> {
                 )));
             }
         };
+        if matches!(smooth.shape, Shape::Network) {
+            return Err(Error::Input(format!(
+                "{:?} is part of a network, and no curve in one variable: use `net`",
+                smooth.name
+            )));
+        }
         let (argument, grid) = predictor.grid(smooth, 100);
         let at = at.map_or(grid, <[f64]>::to_vec);
         if !at.iter().all(|value| value.is_finite()) {

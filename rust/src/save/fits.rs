@@ -17,6 +17,7 @@ use crate::marginal::{Covariance, Local, ScaleMap, Statistics};
 use crate::model::working::{Rate, Working};
 use crate::posterior::approximation::Approximation;
 use crate::posterior::{Draws, Information};
+use crate::vi::{ViDiagnostics, ViFit};
 use crate::{Correction, EbFit, EbOptions, FbFit, Method, Model, Note, Result};
 
 /// An empirical Bayes fit without its model.
@@ -41,15 +42,18 @@ pub(super) struct Eb {
     exact_constant: Option<f64>,
 }
 
-/// A full Bayes fit without its model.
-pub(super) struct Fb {
+/// A fit that is made of draws, without its model.
+pub(super) struct Sampled<D> {
     seed: u64,
     parameters: Vec<Vec<f64>>,
     effects: Vec<f64>,
     information: Information,
-    diagnostics: FbDiagnostics,
+    diagnostics: D,
     notes: Vec<Note>,
 }
+
+pub(super) type Fb = Sampled<FbDiagnostics>;
+pub(super) type Vi = Sampled<ViDiagnostics>;
 
 records! {
     Eb {
@@ -82,6 +86,13 @@ records! {
     Fb {
         seed: u64, parameters: Vec<Vec<f64>>, effects: Vec<f64>, information: Information,
         diagnostics: FbDiagnostics, notes: Vec<Note>
+    }
+    Vi {
+        seed: u64, parameters: Vec<Vec<f64>>, effects: Vec<f64>, information: Information,
+        diagnostics: ViDiagnostics, notes: Vec<Note>
+    }
+    ViDiagnostics {
+        converged: bool, elbo: Vec<f64>, minibatches: usize, pareto_k: f64, misfit: f64
     }
     FbDiagnostics {
         mixing: Vec<Mixing>, worst: Mixing, divergences: usize, chains: Vec<ChainReport>,
@@ -230,33 +241,50 @@ impl Eb {
     }
 }
 
-impl Fb {
-    pub fn of(FbFit { draws, diagnostics, notes, .. }: &FbFit) -> Self {
+impl<D: Clone> Sampled<D> {
+    pub fn of(draws: &Draws, diagnostics: &D, notes: &[Note]) -> Self {
         Self {
             seed: draws.seed,
             parameters: draws.parameters.clone(),
             effects: draws.effects.clone(),
             information: draws.information.clone(),
             diagnostics: diagnostics.clone(),
-            notes: notes.clone(),
+            notes: notes.to_vec(),
         }
     }
 
-    pub fn into_fit(self, model: Arc<Model>) -> Result<FbFit> {
+    fn into_parts(self, model: &Model, chains: usize) -> Result<(Arc<Draws>, D, Vec<Note>)> {
         let Self { seed, parameters, effects, information, diagnostics, notes } = self;
-        let (chains, size) = (diagnostics.chains.len(), model.strata().size());
         let count = parameters.first().map_or(0, Vec::len);
-        check_information(&model, &information)?;
+        check_information(model, &information)?;
         ensure_sound(
             "draws",
             count > 0
                 && count.checked_rem(chains) == Some(0)
                 && parameters.len() == model.parameters.len()
                 && all_have(&parameters, count)
-                && count.checked_mul(size) == Some(effects.len()),
+                && count.checked_mul(model.strata().size()) == Some(effects.len()),
         )?;
-        let draws = Draws::new(&model, (chains, seed), (parameters, effects), information);
-        ensure_sound("diagnostics", diagnostics.mixing.len() == draws.reported.len() + size)?;
-        Ok(FbFit { model, draws: Arc::new(draws), diagnostics, notes })
+        let draws = Draws::new(model, (chains, seed), (parameters, effects), information);
+        Ok((Arc::new(draws), diagnostics, notes))
+    }
+}
+
+impl Fb {
+    pub fn into_fit(self, model: Arc<Model>) -> Result<FbFit> {
+        let chains = self.diagnostics.chains.len();
+        let (draws, diagnostics, notes) = self.into_parts(&model, chains)?;
+        ensure_sound(
+            "diagnostics",
+            diagnostics.mixing.len() == draws.reported.len() + model.strata().size(),
+        )?;
+        Ok(FbFit { model, draws, diagnostics, notes })
+    }
+}
+
+impl Vi {
+    pub fn into_fit(self, model: Arc<Model>) -> Result<ViFit> {
+        let (draws, diagnostics, notes) = self.into_parts(&model, 1)?;
+        Ok(ViFit { model, draws, diagnostics, notes })
     }
 }

@@ -17,10 +17,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use file::{read, write};
-use fits::{Eb, Fb};
+use fits::{Eb, Fb, Vi};
 use stored::Record;
 
-use crate::{EbFit, Error, FbFit, Model, Result};
+use crate::{EbFit, Error, FbFit, Model, Result, ViFit};
 
 /// What to save.
 #[derive(Clone, Copy)]
@@ -28,6 +28,7 @@ pub enum Subject<'a> {
     Model(&'a Model),
     Eb(&'a EbFit),
     Fb(&'a FbFit),
+    Vi(&'a ViFit),
 }
 
 /// What was saved.
@@ -35,6 +36,7 @@ pub enum Loaded {
     Model(Arc<Model>),
     Eb(Box<EbFit>),
     Fb(Box<FbFit>),
+    Vi(Box<ViFit>),
 }
 
 /// The bytes of a file that holds `subject`, and an `attachment` of the caller's own.
@@ -47,7 +49,12 @@ pub fn to_bytes(subject: Subject, attachment: &str) -> Result<Vec<u8>> {
     let (model, record) = match subject {
         Subject::Model(model) => (model, record),
         Subject::Eb(fit) => (&*fit.model, record.with("eb", &Eb::of(fit))),
-        Subject::Fb(fit) => (&*fit.model, record.with("fb", &Fb::of(fit))),
+        Subject::Fb(fit) => {
+            (&*fit.model, record.with("fb", &Fb::of(&fit.draws, &fit.diagnostics, &fit.notes)))
+        }
+        Subject::Vi(fit) => {
+            (&*fit.model, record.with("vi", &Vi::of(&fit.draws, &fit.diagnostics, &fit.notes)))
+        }
     };
     model::require_built_in_families(model)?;
     Ok(file::seal(&record.with("model", model).done()))
@@ -63,6 +70,8 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Loaded, String)> {
             eb.into_fit(model).map(Box::new).map(Loaded::Eb)
         } else if let Some(fb) = record.take::<Option<Fb>>("fb", Some(None))? {
             fb.into_fit(model).map(Box::new).map(Loaded::Fb)
+        } else if let Some(vi) = record.take::<Option<Vi>>("vi", Some(None))? {
+            vi.into_fit(model).map(Box::new).map(Loaded::Vi)
         } else {
             Ok(Loaded::Model(model))
         };
@@ -77,7 +86,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Loaded, String)> {
     })
 }
 
-/// Opens a file that [`EbFit::save`], [`FbFit::save`] or [`Model::save`] wrote.
+/// Opens a file that [`Model::save`], or a fit's `save`, wrote.
 pub fn load(path: impl AsRef<Path>) -> Result<Loaded> {
     Ok(from_bytes(&read(path.as_ref())?)?.0)
 }
@@ -100,5 +109,12 @@ impl FbFit {
     /// As [`Model::save`], with the fit.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         write(path.as_ref(), &to_bytes(Subject::Fb(self), "")?)
+    }
+}
+
+impl ViFit {
+    /// As [`Model::save`], with the fit.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(path.as_ref(), &to_bytes(Subject::Vi(self), "")?)
     }
 }

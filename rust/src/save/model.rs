@@ -15,6 +15,7 @@ use crate::model::basis::Basis;
 use crate::model::covariance::Cluster;
 use crate::model::effects::Effect;
 use crate::model::grouping::Grouping;
+use crate::model::network::Network;
 use crate::model::predictor::{Columns, Curve, Design, Predictor, Shape, Smooth};
 use crate::model::priors::{Belief, JointPrior};
 use crate::model::{
@@ -40,8 +41,13 @@ records! {
         outcome: usize, qualifiers: Vec<String>, units: Units, centre: f64, anchor: f64,
         has_own_anchor: bool, parameters: Range<usize>, effects: Vec<usize>,
         anchored: Option<usize> = None, additive: Columns, varying: Vec<Columns>,
-        slopes: Vec<Columns>, curves: Vec<Curve>, smooths: Vec<Smooth>;
+        slopes: Vec<Columns>, curves: Vec<Curve>, smooths: Vec<Smooth>,
+        network: Option<Network> = None;
         slot = residuals::SLOT
+    }
+    Network {
+        name: String, inputs: Vec<usize>, hidden: Vec<usize>, layers: Vec<DMatrix<f64>>,
+        multiplied: usize
     }
     Columns { coding: Coding, units: Vec<Units> }
     Curve { basis: Basis, parameters: Range<usize>, partner: Option<usize> = None }
@@ -104,9 +110,13 @@ choices! {
         Spline {
             start: f64, spacing: f64, df: usize, count: usize, anchor: f64,
             mixing: Option<DMatrix<f64>>
-        }
+        },
+        Hidden { anchor: f64, units: Vec<[f64; 2]> }
     }
-    Shape { Columns { part: Part, index: usize, first: usize }, Curve { curve: usize, unit: f64 } }
+    Shape {
+        Columns { part: Part, index: usize, first: usize }, Curve { curve: usize, unit: f64 },
+        Network
+    }
     Prior {
         Flat, Normal { mean: f64, sd: f64 }, StudentT { df: f64, location: f64, scale: f64 },
         HalfNormal { scale: f64 }, HalfStudentT { df: f64, scale: f64 },

@@ -124,6 +124,7 @@ fn ask_everything(loaded: &Loaded) {
             _ = (fit.inflation(0.95), fit.upper_level());
             fit.posterior()
         }
+        Loaded::Vi(fit) => fit.posterior(),
         Loaded::Fb(fit) => fit.posterior(),
         Loaded::Model(_) => return,
     };
