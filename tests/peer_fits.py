@@ -1,4 +1,4 @@
-"""How far a classical fit is from a peer's recorded one."""
+"""How far a classical fit is from a peer's recorded one, and a variational fit from full Bayes."""
 
 import numpy as np
 
@@ -17,13 +17,26 @@ LIMITS = {
     "modes": 2e-3,
     "curve": 0.1,
     "edf": 1.5,
+    "VI mean": 0.15,
+    "VI sd": 0.15,
 }
 
 
-def gaps(case, frame):
+def model_of(case, frame):
     columns = {key: case[key] for key in ("se", "trials", "offset", "slots") if key in case}
-    model = rb.Model(case["formula"], frame, case["family"], **columns)
-    fit = rb.fit_eb(model, method=case["method"])
+    return rb.Model(case["formula"], frame, case["family"], **columns)
+
+
+def variational_gaps(model, **options):
+    """Over the references and coefficients, the largest errors of VI as shares of FB's SD."""
+    fits = rb.fit_vi(model, seed=1, **options), rb.fit_fb(model, seed=1)
+    ours, exact = (np.vstack([fit.reference(), fit.coef()]) for fit in fits)
+    mean, sd = np.max(abs(ours - exact)[:, :2] / exact[:, 1:2], axis=0)
+    return {"VI mean": mean, "VI sd": sd}
+
+
+def gaps(case, frame):
+    fit = rb.fit_eb(model_of(case, frame), method=case["method"])
     assert fit.diagnostics.converged
     assert fit.diagnostics.boundary == case.get("boundary", False)
 

@@ -7,13 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 import shrinkage_cases
-from peer_fits import gaps, is_within_limits
+from peer_fits import gaps, is_within_limits, model_of, variational_gaps
 
 import robbins as rb
 
 
 def check_model(case, frame):
-    found = gaps(case, frame)
+    found, model = gaps(case, frame), model_of(case, frame)
+    groups = max((size for _, size in model._core.groupings()), default=0)
+    if case["family"] in ("gaussian", "bernoulli", "poisson") and groups >= 20:
+        found |= variational_gaps(model)
     return is_within_limits(found), found
 
 

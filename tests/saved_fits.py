@@ -147,9 +147,16 @@ def _exact(value):
 
 def write(name):
     frame = simulate(48)
-    for model, kind in [("curves", 0), ("outcomes", 1), ("nested", 0)]:
-        fit = fits(model, frame)[kind]
-        path = SAVED / f"{name}-{model}-{('eb', 'fb')[kind]}.robbins"
+    network = rb.Model("y ~ net(x, z, hidden=[3, 2]) + (1 | g)", frame)
+    for kind, fit in {
+        "curves-eb": fits("curves", frame)[0],
+        "nested-eb": fits("nested", frame)[0],
+        "outcomes-fb": fits("outcomes", frame)[1],
+        "net-vi": rb.fit_vi(network, seed=1, draws=40),
+    }.items():
+        path = SAVED / f"{name}-{kind}.robbins"
+        if path.exists():
+            continue
         figures = {
             key: rows.head(6).to_numpy().tolist() for key, rows in tables(fit, frame).items()
         }

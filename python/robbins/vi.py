@@ -36,7 +36,8 @@ class ViDiagnostics:
 
     Attributes:
         pareto_k: Of the importance weights of the joint posterior. Above 0.7 is poor.
-        misfit: How far from Gaussian the posterior is along single coordinates. Above 0.5 is poor.
+        misfit: How far from Gaussian the posterior is along single coordinates. Over 0.75 is poor.
+        bias: The largest shift that skewed effects give a parameter, in SDs.
         minibatches: The parts that the rows were split into.
         elbo: Each step's estimate of the evidence lower bound, up to a constant.
     """
@@ -44,6 +45,7 @@ class ViDiagnostics:
     converged: bool
     pareto_k: float
     misfit: float
+    bias: float
     minibatches: int
     elbo: NDArray[np.float64] = field(repr=False)
 

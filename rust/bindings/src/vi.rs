@@ -50,16 +50,17 @@ impl ViFit {
         draws_to_python(py, self.fit.draws.clone())
     }
 
-    /// Whether it converged, Pareto k, the misfit, the minibatches and the ELBO's trace.
+    /// Whether it converged, Pareto k, the misfit, the bias, the minibatches and the ELBO's trace.
     fn diagnostics<'py>(
         &self,
         py: Python<'py>,
-    ) -> (bool, f64, f64, usize, Bound<'py, PyArray1<f64>>) {
+    ) -> (bool, f64, f64, f64, usize, Bound<'py, PyArray1<f64>>) {
         let own = &self.fit.diagnostics;
         (
             own.converged,
             own.pareto_k,
             own.misfit,
+            own.bias,
             own.minibatches,
             PyArray1::from_slice(py, &own.elbo),
         )

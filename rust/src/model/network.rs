@@ -14,6 +14,9 @@ use crate::math::simd::{apply, vectorised};
 use crate::math::vector::BLOCK;
 use crate::{Error, Result, parallel};
 
+/// The networks that are trained for one term. A trained layer has the units of them all.
+pub(crate) const MEMBERS: usize = 4;
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Network {
     pub name: String,
@@ -106,21 +109,17 @@ impl Network {
 
     /// Whether its parts fit together, in a predictor with this many other additive columns.
     pub fn is_sound(&self, additive: usize) -> bool {
-        let before = [self.inputs.len()].into_iter().chain(self.hidden.iter().copied());
-        let fits = |(layer, (before, &units)): (&DMatrix<f64>, (usize, &usize))| {
-            layer.nrows().checked_sub(1) == Some(before) && layer.ncols() == units
-        };
-        let is_whole = |last: &DMatrix<f64>| {
-            self.layers.len() == self.hidden.len() + 1
-                && self.layers.iter().zip(before.zip(&self.hidden)).all(fits)
-                && self.hidden.last().map(|units| self.inputs.len() + units + 1)
-                    == Some(last.nrows())
+        let is_whole = |(last, trunk): (&DMatrix<f64>, &[DMatrix<f64>])| {
+            let units = trunk.iter().try_fold(self.inputs.len(), |before, layer| {
+                (layer.nrows() == before + 1).then_some(layer.ncols())
+            });
+            units.is_some_and(|units| self.inputs.len() + units + 1 == last.nrows())
                 && self.multiplied <= last.ncols()
         };
         !self.inputs.is_empty()
             && self.inputs.iter().all(|&column| column < additive)
             && crate::formula::Net::admits(&self.hidden)
-            && self.layers.last().map_or(self.multiplied == 0, is_whole)
+            && self.layers.split_last().map_or(self.multiplied == 0, is_whole)
     }
 }
 

@@ -92,7 +92,7 @@ records! {
         diagnostics: ViDiagnostics, notes: Vec<Note>
     }
     ViDiagnostics {
-        converged: bool, elbo: Vec<f64>, minibatches: usize, pareto_k: f64, misfit: f64
+        converged: bool, elbo: Vec<f64>, minibatches: usize, pareto_k: f64, misfit: f64, bias: f64
     }
     FbDiagnostics {
         mixing: Vec<Mixing>, worst: Mixing, divergences: usize, chains: Vec<ChainReport>,

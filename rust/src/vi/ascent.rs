@@ -7,11 +7,13 @@ use super::gaussian::{Gaussian, worst};
 use crate::hmc::Density;
 use crate::math::random::Random;
 use crate::math::vector::{dot, sum};
+use crate::math::weighted::quantile;
 use crate::{Error, Monitor, Result};
 
 const FIRST_LENGTH: usize = 32;
 const FIRST_STEP: f64 = 0.25;
 const MOST_ROUNDS: usize = 9;
+const MOST_RETREATS: usize = 6;
 /// The change between two rounds that ends the ascent, in SDs.
 const TOLERANCE: f64 = 0.06;
 /// More parameters than this keep the correlations that they have in the Laplace fit.
@@ -24,12 +26,13 @@ pub(super) struct Ascent {
 }
 
 /// The average of `length` steps of `size` from `start`. Each takes one antithetic pair of draws.
+/// `None` if too few of those have a finite density.
 fn round(
     (density, random): (&mut impl Density, &mut Random),
     (start, length, size): (&Gaussian, usize, f64),
     elbo: &mut Vec<f64>,
     monitor: &Monitor,
-) -> Result<Gaussian> {
+) -> Result<Option<Gaussian>> {
     let (mut current, mut average, mut taken) = (start.clone(), start.clone(), 0);
     let [mut noise, mut position, mut above, mut below] =
         [(); 4].map(|()| vec![0.0; density.dimension()]);
@@ -48,13 +51,11 @@ fn round(
         taken += 1;
         average.approach(1.0 / taken as f64, &current);
     }
-    if taken < length / 4 {
-        return Err(Error::Numerical(
-            "most draws of a Gaussian fall where the posterior is zero, as at the edge of a link's \
-             range: use full Bayes".into(),
-        ));
-    }
-    Ok(average)
+    Ok(Some(average).filter(|_| taken >= length / 4))
+}
+
+fn median(values: &[f64]) -> f64 {
+    quantile(values, None, 0.5)
 }
 
 /// The first `globals` coordinates of `density` are parameters, and the rest are effects. Its gradient
@@ -69,15 +70,33 @@ pub(super) fn climb(
         Gaussian::standard(density.dimension(), if globals > MOST_DENSE { 0 } else { globals });
     let mut ascent = Ascent { fitted, elbo: Vec::new(), converged: false };
     let (mut length, mut size) = (FIRST_LENGTH.next_multiple_of(minibatches), FIRST_STEP);
-    for number in 0..MOST_ROUNDS {
-        let plan = (&ascent.fitted, length, size);
-        let next = round((&mut density, &mut random), plan, &mut ascent.elbo, monitor)?;
+    let (mut rounds, mut retreats, mut level) = (0, 0, None);
+    while rounds < MOST_ROUNDS && !ascent.converged {
+        let (plan, mut elbo) = ((&ascent.fitted, length, size), Vec::new());
+        let next = round((&mut density, &mut random), plan, &mut elbo, monitor)?;
+        // Steps that are too long for the posterior's curvature end lower than they began.
+        let allowance = 3.0 * (1.0 + 0.1 * (density.dimension() as f64).sqrt());
+        let late = || median(&elbo[elbo.len() / 2..]);
+        let Some(next) = next.filter(|_| late() > level.unwrap_or(elbo[0]) - allowance) else {
+            (size, retreats) = (0.25 * size, retreats + 1);
+            if retreats < MOST_RETREATS {
+                continue;
+            }
+            if rounds > 0 {
+                break;
+            }
+            return Err(Error::Numerical("no Gaussian fits the posterior, as when it ends at the edge of a link's range: use full Bayes".into()));
+        };
+        (rounds, level) = (rounds + 1, Some(late()));
         let change = worst(&next.distances(&ascent.fitted), globals);
-        (ascent.fitted, ascent.converged) = (next, number > 1 && change < TOLERANCE);
-        if ascent.converged {
-            break;
-        }
-        (length, size) = (2 * length, 0.6 * size);
+        // A round that is too short to get anywhere shows no change.
+        let has_settled = rounds > 2 && change < TOLERANCE && size * length as f64 > 4.0;
+        (ascent.fitted, ascent.converged) = (next, has_settled);
+        ascent.elbo.extend(elbo);
+        (length, size) = (
+            2 * length,
+            if retreats > 0 && size * (length as f64) < 8.0 { size } else { 0.6 * size },
+        );
     }
     Ok(ascent)
 }

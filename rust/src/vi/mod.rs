@@ -7,6 +7,8 @@
 mod ascent;
 mod gaussian;
 mod quality;
+#[cfg(test)]
+mod tests;
 mod training;
 
 use std::str::FromStr;
@@ -16,7 +18,9 @@ use gaussian::Gaussian;
 
 use crate::eb::fit_with_trained_networks;
 use crate::fb::{Likelihood, Run, Sampling, Target, check_room, record};
+use crate::marginal::{Goal, Search};
 use crate::math::random::Random;
+use crate::model::predictor::Shape;
 use crate::model::sweep::Point;
 use crate::model::{Kind, Minibatches, Model};
 use crate::posterior::{Draws, Form, Posterior};
@@ -69,6 +73,8 @@ pub struct ViDiagnostics {
     /// How far from Gaussian the posterior is along single coordinates: the root mean square error of
     /// its standardised score, for the worst parameter or the average effect.
     pub misfit: f64,
+    /// A rough size, in SDs, of the largest shift that skewed effects give a parameter.
+    pub bias: f64,
 }
 
 /// A variational approximation to a model's posterior, as draws from it.
@@ -155,11 +161,29 @@ fn approximate<T: Target>(
     let globals = noisy.coordinates().dimension();
     let ascent = ascent::climb(noisy, (globals, minibatches), Random::new(seed, 0), monitor)?;
     let cost = if make().reads_rows() { model.rows() } else { 0 } + model.strata().size();
-    let (pareto_k, misfit) =
+    let [pareto_k, misfit, bias] =
         quality::measure((&ascent.fitted, globals), &make, (cost, seed), monitor)?;
     let run = draw((model, &ascent.fitted), &make, (count, seed), monitor)?;
     let ascent::Ascent { converged, elbo, .. } = ascent;
-    Ok((run, ViDiagnostics { converged, elbo, minibatches, pareto_k, misfit }))
+    Ok((run, ViDiagnostics { converged, elbo, minibatches, pareto_k, misfit, bias }))
+}
+
+/// The scales of the networks' last layers at their mode, given what is `held`. They are held too, as
+/// the hidden layers are: with so few coefficients each, they would be the family's worst funnels.
+fn network_scales(
+    model: &Model,
+    held: &[(usize, f64)],
+    monitor: &Monitor,
+) -> Result<Vec<(usize, f64)>> {
+    let smooths = model.predictors.iter().flat_map(|predictor| &predictor.smooths);
+    let scales: Vec<usize> =
+        smooths.filter(|own| matches!(own.shape, Shape::Network)).map(|own| own.scale).collect();
+    if scales.is_empty() {
+        return Ok(Vec::new());
+    }
+    let Search { marginal, point, .. } = Search::run(model, (Goal::Posterior, held), monitor)?;
+    let at = marginal.criterion.parameters(&point);
+    Ok(scales.into_iter().map(|index| (index, at[index])).collect())
 }
 
 /// Fits `model` by stochastic variational inference, after training any `net()` terms.
@@ -175,6 +199,7 @@ pub fn fit_vi(model: &Arc<Model>, options: &ViOptions, monitor: &Monitor) -> Res
         notes.extend(eb.notes.into_iter().filter(|note| note.kind == NoteKind::Convergence));
         notes.push(NoteKind::Remark.note("theta_ref is held at its empirical Bayes estimate, so no interval allows for its error"));
     }
+    held.extend(network_scales(&model, &held, monitor)?);
     let sampling = Sampling::of_everything(&model, (&held, true), monitor)?;
     let (run, diagnostics) = if sampling.is_collapsed {
         let make = || sampling.collapsed(false, monitor);

@@ -16,6 +16,9 @@ use crate::model::network::hidden_layer;
 /// The first slope w and shift c of each unit of the hypernetwork.
 const HYPER: [[f64; 2]; 4] = [[0.3, 0.0], [1.0, -1.0], [1.0, 0.0], [1.0, 1.0]];
 
+/// Of each weight's normal prior.
+const PRECISION: f64 = 2.0;
+
 /// The hidden layers, and then the heads of a and b, each unit's w and c, and V.
 #[derive(Clone)]
 pub(super) struct Weights(pub Vec<DMatrix<f64>>);
@@ -48,9 +51,42 @@ impl Weights {
         Self(all)
     }
 
+    /// One network whose hidden layers are those of all the `members`, and whose heads give the sum of
+    /// theirs, up to a constant. Its hypernetwork is the mean of theirs.
+    pub fn side_by_side(members: &[&Self]) -> Self {
+        let (count, depth) = (members.len(), members[0].0.len() - 3);
+        let joined = |(layer, first): (usize, &DMatrix<f64>)| {
+            if layer > depth {
+                return members.iter().map(|member| &member.0[layer]).sum::<DMatrix<f64>>() / count as f64;
+            }
+            let (before, units) = (first.nrows() - 1, first.ncols());
+            // The members share their inputs and their heads.
+            let [down, across] = [(layer > 0, before), (layer < depth, units)]
+                .map(|(own, size)| usize::from(own) * size);
+            let mut all =
+                DMatrix::zeros(before + (count - 1) * down + 1, units + (count - 1) * across);
+            for (k, member) in members.iter().enumerate() {
+                all.view_mut((k * down, k * across), (before, units))
+                    .copy_from(&member.0[layer].rows(0, before));
+                all.view_mut((all.nrows() - 1, k * across), (1, units))
+                    .copy_from(&member.0[layer].row(before));
+            }
+            all
+        };
+        Self(members[0].0.iter().enumerate().map(joined).collect())
+    }
+
     pub fn parts(&self) -> (&[DMatrix<f64>], [&DMatrix<f64>; 3]) {
         let (trunk, rest) = self.0.split_at(self.0.len() - 3);
         (trunk, [&rest[0], &rest[1], &rest[2]])
+    }
+
+    /// Adds a `share` of the derivatives of the weights' log prior. The hypernetwork's own units have
+    /// none, since it would flatten them into a line.
+    pub fn add_prior(&self, share: f64, gradients: &mut [DMatrix<f64>]) {
+        let all =
+            gradients.iter_mut().zip(&self.0).enumerate().filter(|(k, _)| k + 2 != self.0.len());
+        all.for_each(|(_, (gradient, weights))| *gradient -= weights * (share * PRECISION));
     }
 
     /// `inputs` end with a column of ones.

@@ -1,7 +1,9 @@
 //! Trains the hidden layers of `net()` terms, by Adam (Kingma and Ba 2015) on minibatches.
 //!
-//! They start from the fit without them, and stop at the best likelihood of the rows that are held
-//! out. The hidden layers then stay as they are, and the last layer joins the model's parameters.
+//! Several networks start from the fit without them. Each holds out its own share of the rows, and
+//! stops where those are likeliest. Their hidden layers then stay as they are, side by side, and one
+//! last layer over them all joins the model's parameters. A single network's last layer could not tell
+//! the signal from the noise that its hidden layers had learned.
 
 mod deviation;
 mod lesson;
@@ -16,15 +18,14 @@ use nalgebra::DMatrix;
 use crate::fb::Sampling;
 use crate::math::random::Random;
 use crate::math::vector::BLOCK;
+use crate::model::network::MEMBERS;
 use crate::model::sweep::Sweeper;
-use crate::{Model, Monitor, Result};
+use crate::{Model, Monitor, Result, parallel};
 
 /// Training takes about this many steps, within these numbers of passes over the rows.
-const STEPS: usize = 4000;
-const PASSES: [usize; 2] = [6, 400];
+const STEPS: usize = 3000;
+const PASSES: [usize; 2] = [4, 300];
 const LEARNING_RATE: f64 = 0.02;
-/// One row in this many is held out.
-const HELD_OUT: usize = 10;
 
 /// Running means of a matrix's gradient and of its square.
 struct Moments([DMatrix<f64>; 2]);
@@ -51,16 +52,14 @@ impl Moments {
     }
 }
 
-/// The state at which the held-out part of `rows` is likeliest.
+/// The state at which the `held` rows are likeliest, on the way to fitting the others.
 fn train(
     lesson: &mut Lesson,
     mut state: State,
-    rows: &mut [usize],
+    (held, rows): (&[usize], &mut [usize]),
     random: &mut Random,
     monitor: &Monitor,
 ) -> Result<State> {
-    random.shuffle(rows);
-    let (held, rows) = rows.split_at_mut(rows.len() / HELD_OUT);
     let batches = rows.len().div_ceil(BLOCK);
     let passes = STEPS.div_ceil(batches).clamp(PASSES[0], PASSES[1]);
     let zeros = |own: &DMatrix<f64>| Moments([own.map(|_| 0.0), own.map(|_| 0.0)]);
@@ -79,9 +78,7 @@ fn train(
             monitor.advance(1);
             let marks = lesson.evaluate(&state, batch);
             let mut gradients = lesson.gradient(&state, &marks, &mut sums);
-            // Each weight has a standard normal prior, which the batches share.
-            let priors = gradients.iter_mut().zip(&state.weights.0);
-            priors.for_each(|(gradient, weights)| *gradient -= weights / batches as f64);
+            state.weights.add_prior(1.0 / batches as f64, &mut gradients);
             let size = LEARNING_RATE * (1.0 - f64::from(step) / (passes * batches) as f64);
             step += 1;
             let all = state.weights.0.iter_mut().chain([&mut state.changes]).zip(&gradients);
@@ -115,17 +112,32 @@ pub(super) fn train_networks(
         let mut base = Sweeper::new(model, false).slots(linear.pilot(), outcome);
         let mut rows: Vec<usize> =
             (0..model.rows()).filter(|&row| outcome.weight_of(row) > 0.0).collect();
+        random.shuffle(&mut rows);
         for (index, network) in outcome.predictors.clone().filter_map(|k| Some((k, untrained(k)?)))
         {
-            let mut lesson = Lesson::new(model, (index, network), linear.pilot(), &base);
-            let start =
-                lesson.start(Weights::new(network.inputs.len(), &network.hidden, &mut random));
-            let state = train(&mut lesson, start, &mut rows, &mut random, monitor)?;
+            let lesson = || Lesson::new(model, (index, network), linear.pilot(), &base);
+            let seeds: Vec<u64> = (0..MEMBERS).map(|_| random.seed()).collect();
+            let states = parallel::map_outer(seeds.into_iter().enumerate(), |(member, seed)| {
+                let (mut lesson, mut random) = (lesson(), Random::new(seed, 0));
+                let start =
+                    lesson.start(Weights::new(network.inputs.len(), &network.hidden, &mut random));
+                let mut own = rows.clone();
+                let held: Vec<usize> = own
+                    .drain(member * rows.len() / MEMBERS..(member + 1) * rows.len() / MEMBERS)
+                    .collect();
+                train(&mut lesson, start, (&held, &mut own), &mut random, monitor)
+            });
+            let (states, mut lesson) =
+                (states.into_iter().collect::<Result<Vec<State>>>()?, lesson());
+            let weights = Weights::side_by_side(
+                &states.iter().map(|state| &state.weights).collect::<Vec<_>>(),
+            );
             let (network, basis) =
-                readout::finish((model, index, network), (&state.weights, lesson.tau))?;
+                readout::finish((model, index, network), (&weights, lesson.tau))?;
             trained.adopt_network(index, network, basis)?;
+            // Any network of a later slot starts from what this one has fitted.
             let mut fitted = base.clone();
-            for marks in rows.chunks(BLOCK).map(|rows| lesson.evaluate(&state, rows)) {
+            for marks in rows.chunks(BLOCK).map(|rows| lesson.evaluate(&states[0], rows)) {
                 for (all, own) in fitted.iter_mut().zip(marks.eta) {
                     marks.rows.iter().zip(own).for_each(|(&row, eta)| all[row] = eta);
                 }

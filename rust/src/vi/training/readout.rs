@@ -10,12 +10,13 @@ use crate::model::network::Network;
 use crate::{Model, Result};
 
 /// The most columns of a, and those of b besides its trained head.
-const MOST_ADDITIVE: usize = 32;
+const MOST_ADDITIVE: usize = 64;
 const SPARE_MULTIPLIED: usize = 3;
 /// A direction with less than this share of the largest variance is left out.
 const NEGLIGIBLE: f64 = 1e-7;
 
-/// The leading `most` principal axes of `covariance`, scaled so that their variances add up to 1.
+/// The leading `most` principal axes of `covariance`, scaled so that their variances add up to 1. Each
+/// is in proportion to its SD before, which leaves the minor axes some say in the uncertainty.
 fn leading(covariance: DMatrix<f64>, most: usize) -> Result<DMatrix<f64>> {
     let parts = eigen(covariance)?;
     let variances = &parts.eigenvalues;
@@ -23,7 +24,10 @@ fn leading(covariance: DMatrix<f64>, most: usize) -> Result<DMatrix<f64>> {
     order.sort_by(|&a, &b| variances[b].total_cmp(&variances[a]));
     order.truncate(most);
     order.retain(|&k| variances[k] > (NEGLIGIBLE * variances.max()).max(1e-12));
-    Ok(parts.eigenvectors.select_columns(&order) / variances.select_rows(&order).sum().sqrt())
+    let kept = variances.select_rows(&order);
+    let wanted = kept.map(f64::sqrt);
+    let axes = parts.eigenvectors.select_columns(&order);
+    Ok(axes.map_with_location(|_, k, entry| entry * (wanted[k] / wanted.sum() / kept[k]).sqrt()))
 }
 
 /// The network of the predictor `index` with the trained `weights`, and W's basis if it has anchors.
