@@ -1,10 +1,11 @@
-"""Seconds for `fit_vi` and for NumPyro's SVI to reach the same accuracy, and `fit_vi`'s peak memory.
+"""Seconds for `fit_vi` and NumPyro's SVI to reach the same accuracy, and `fit_vi`'s peak memory.
 
-Accuracy is the worst over the reference and the coefficients, against `fit_fb`: means within 0.15 SD
-and SDs within 15%. NumPyro has the same priors, a centred design, a mean-field normal guide that starts
-at small SDs, and Adam with a decaying rate, in single precision. Its budget of steps is doubled until it
-passes, with whole-data steps and with minibatches, and only its quickest passing run counts, without
-compilation. Memory is the peak above the loaded frame, over the frame's size, draws included.
+Accuracy is the worst over the reference and the coefficients, against `fit_fb`: means within
+0.15 SD and SDs within 15%. NumPyro has the same priors, a centred design, a mean-field normal guide
+that starts at small SDs, and Adam with a decaying rate, in single precision. Its budget of steps is
+doubled until it passes or takes 30 s, with whole-data steps and with minibatches of shuffled rows,
+and only its best run counts, without compilation. Memory is the peak above the loaded frame, over
+the frame's size, draws included.
 """
 
 import re
@@ -39,6 +40,7 @@ def run_numpyro(frame, steps, batch):
     from numpyro.infer import SVI, Trace_ELBO, init_to_value
     from numpyro.infer.autoguide import AutoNormal
 
+    frame = frame.sample(frac=1, random_state=1)
     columns = frame.filter(regex="^x").to_numpy()
     x, y, g = map(
         jax.numpy.asarray, (columns - columns.mean(axis=0), frame["y"].values, frame["g"].values)
@@ -50,8 +52,7 @@ def run_numpyro(frame, steps, batch):
         tau = numpyro.sample("tau", dist.FoldedDistribution(dist.StudentT(3, 0, 1)))
         slopes = numpyro.sample("slopes", dist.Normal(0, 2.5).expand([x.shape[1]]).to_event(1))
         theta = numpyro.sample("theta", dist.Normal(reference, tau).expand([groups]).to_event(1))
-        with numpyro.plate("rows", len(y), subsample_size=batch) as rows:
-            x, y, g = (x, y, g) if batch is None else (x[rows], y[rows], g[rows])
+        with numpyro.handlers.scale(scale=len(frame) / len(y)), numpyro.plate("rows", len(y)):
             numpyro.sample("y", dist.BernoulliLogits(theta[g] + x @ slopes), obs=y)
 
     start = {
@@ -64,10 +65,13 @@ def run_numpyro(frame, steps, batch):
     svi = SVI(
         model, guide, numpyro.optim.Adam(lambda step: 0.1 * 1e-3 ** (step / steps)), Trace_ELBO()
     )
-    state = svi.init(jax.random.PRNGKey(1), x, y, g)
+    state = svi.init(jax.random.PRNGKey(1), x[:batch], y[:batch], g[:batch])
 
     def climb(state, *data):
-        return jax.lax.scan(lambda state, _: svi.update(state, *data), state, None, steps)[0]
+        def step(state, first):
+            return svi.update(state, *(jax.lax.dynamic_slice_in_dim(d, first, batch) for d in data))
+
+        return jax.lax.scan(step, state, np.arange(steps) % (len(frame) // batch) * batch)[0]
 
     compiled = jax.jit(climb).lower(state, x, y, g).compile()
     begun = time.perf_counter()
@@ -98,7 +102,7 @@ def speed(workload):
     ours = figures(fit)
     gap = worst_gap(ours["estimate"], ours["sd"], truth)
     suite.require_agreement(workload.name, gap, LIMIT, "of an SD")
-    runs = [quickest_numpyro(frame, truth, batch) for batch in (None, 65_536)]
+    runs = [quickest_numpyro(frame, truth, batch) for batch in (len(frame), 62_500)]
     seconds, theirs = min(runs, key=lambda run: (max(run[1], LIMIT), run[0]))
     row = {"workload": workload.name, "robbins": milliseconds / 1000, "its gap": gap}
     return row | {

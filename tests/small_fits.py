@@ -1,4 +1,4 @@
-"""A small grouped data set, and both ways to fit a model."""
+"""A small grouped data set, and the ways to fit a model."""
 
 from functools import partial
 
@@ -11,6 +11,9 @@ import robbins as rb
 
 full_bayes = partial(rb.fit_fb, seed=1)
 both_fits = pytest.mark.parametrize("fit", [rb.fit_eb, full_bayes], ids=["eb", "fb"])
+every_fit = pytest.mark.parametrize(
+    "fit", [rb.fit_eb, full_bayes, partial(rb.fit_vi, seed=1)], ids=["eb", "fb", "vi"]
+)
 
 
 def grouped(groups=12, size=15):

@@ -128,6 +128,8 @@ def _is_pandas(value: object, kind: str) -> bool:
 def _wrap(frame: Any) -> nw.DataFrame[Any]:
     import narwhals as nw
 
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(frame, arrow.RecordBatch):
+        frame = arrow.table(frame)
     try:
         wrapped = nw.from_native(frame, pass_through=True)
     except nw.exceptions.DuplicateError as error:

@@ -8,6 +8,20 @@ from typing import Any
 
 from robbins._arguments import instance, known_keywords, number, text
 
+__all__ = [
+    "LKJ",
+    "Flat",
+    "Gamma",
+    "HalfNormal",
+    "HalfStudentT",
+    "LearnedScale",
+    "LogNormal",
+    "Normal",
+    "Prior",
+    "Priors",
+    "StudentT",
+]
+
 
 @dataclass(frozen=True)
 class Prior:

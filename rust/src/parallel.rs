@@ -3,16 +3,46 @@
 //! Work runs in whichever rayon pool the caller is in. Results come back in the order of their
 //! inputs and are never reduced by rayon, so no answer depends on the number of threads.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use rayon::prelude::*;
 
+use crate::error::guarded;
 use crate::{Error, Result};
+
+/// Set when a call is cancelled.
+type Flag = Option<Arc<AtomicBool>>;
 
 thread_local! {
     static SERIAL: Cell<bool> = const { Cell::new(false) };
+    static WATCHED: RefCell<Flag> = const { RefCell::new(None) };
+}
+
+/// Unwinds to [`Monitor::watch`] if the call that this thread works for has been cancelled.
+pub(crate) fn poll() {
+    if WATCHED.with_borrow(|flag| flag.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))) {
+        std::panic::resume_unwind(Box::new(Error::Interrupted));
+    }
+}
+
+fn under<R>(flag: Flag, work: impl FnOnce() -> R) -> R {
+    struct Restore(Flag);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            WATCHED.set(self.0.take());
+        }
+    }
+    let _restore = Restore(WATCHED.replace(flag));
+    poll();
+    work()
+}
+
+/// `work`, for another thread to do on behalf of this thread's call.
+fn delegated<T, R>(work: impl Fn(T) -> R + Sync + Send) -> impl Fn(T) -> R + Sync + Send {
+    let flag = WATCHED.with_borrow(Flag::clone);
+    move |item| under(flag.clone(), || work(item))
 }
 
 /// Runs `work` on this thread alone, without touching any rayon pool.
@@ -39,9 +69,9 @@ pub(crate) fn map<T: Send, R: Send>(
 ) -> Vec<R> {
     let items: Vec<T> = items.into_iter().collect();
     if items.len() < 2 || threads() < 2 {
-        items.into_iter().map(work).collect()
+        items.into_iter().inspect(|_| poll()).map(work).collect()
     } else {
-        items.into_par_iter().map(work).collect()
+        items.into_par_iter().map(delegated(work)).collect()
     }
 }
 
@@ -54,16 +84,19 @@ pub(crate) fn map_outer<T: Send, R: Send>(
     let items = Vec::from_iter(items);
     match threads() {
         threads if threads > items.len() || threads < 2 => map(items, work),
-        _ => items.into_par_iter().with_max_len(1).map(|item| serially(|| work(item))).collect(),
+        _ => {
+            let alone = delegated(|item| serially(|| work(item)));
+            items.into_par_iter().with_max_len(1).map(alone).collect()
+        }
     }
 }
 
 /// Applies `work` to every item in place, without allocating.
 pub(crate) fn for_each<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync + Send) {
     if items.len() < 2 || threads() < 2 {
-        items.iter_mut().for_each(work);
+        items.iter_mut().inspect(|_| poll()).for_each(work);
     } else {
-        items.par_iter_mut().for_each(work);
+        items.par_iter_mut().for_each(delegated(work));
     }
 }
 
@@ -79,6 +112,12 @@ impl Monitor {
     /// Makes the watched call return [`Error::Interrupted`] soon.
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// Runs `work`, in which even the calls that take no monitor, such as building a model, stop
+    /// when this one is cancelled. They do so by unwinding. A panic becomes an error.
+    pub fn watch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        guarded(|| under(Some(self.cancelled.clone()), work))
     }
 
     /// The units of work done so far, and those planned.

@@ -95,9 +95,9 @@ class Shrunk:
     def __init__(
         self,
         units: Units,
-        fit: _core.ShrinkFit,
+        fit: _core._ShrinkFit,
         depth: int,
-        estimator: _core.Estimator | None = None,
+        estimator: _core._Estimator | None = None,
     ) -> None:
         prior, self.mean, self.sd, self.lfsr, self.loglik, self.gap, notes = fit
         self.prior = Prior(prior)

@@ -217,9 +217,9 @@ impl Model {
         threads: Option<usize>,
     ) -> PyResult<Self> {
         let (Specification(formulas, options), frame) = (specification, payload.frame()?);
-        let terms: usize =
-            formulas.iter().map(|formula| formula.outcomes.len() * formula.terms().count()).sum();
-        let model = Job::sized(threads, frame.rows() * terms)
+        let widths = formulas.iter().flat_map(Formula::terms).map(|term| term.most_columns(&frame));
+        let columns = widths.fold(specification.outcomes(), usize::saturating_add);
+        let model = Job::sized(threads, frame.rows().saturating_mul(columns))
             .run(py, |_| robbins::Model::from_formulas(formulas, &frame, options.clone()))?;
         Ok(Self(Arc::new(model)))
     }

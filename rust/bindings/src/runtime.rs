@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use robbins::{Error, Monitor, guarded, parallel};
+use robbins::{Error, Monitor, parallel};
 
 use crate::error::raise;
 
@@ -54,10 +54,12 @@ impl Job<'_> {
     ) -> PyResult<T> {
         let monitor = &Monitor::default();
         if self.size < SMALL {
-            return py.detach(|| parallel::serially(|| guarded(|| work(monitor)))).map_err(raise);
+            return py
+                .detach(|| parallel::serially(|| monitor.watch(|| work(monitor))))
+                .map_err(raise);
         }
         let (sender, receiver) = mpsc::channel();
-        let task = move || drop(sender.send(guarded(|| work(monitor))));
+        let task = move || drop(sender.send(monitor.watch(|| work(monitor))));
         // Only the main thread sees signals, so this one waits and watches while others work.
         let wait = move || loop {
             match receiver.recv_timeout(POLL) {

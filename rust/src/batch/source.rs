@@ -147,7 +147,7 @@ impl<'a> Source<'a> {
             self.notes.push(NoteKind::Data.note(format!("{text} are left out of every fit")));
         }
         let (levels, codes) = Levels::learn(frame, name, &rows)?;
-        self.notes.extend(levels.lookalikes().map(|text| NoteKind::Data.note(text)));
+        self.notes.extend(levels.warnings().into_iter().map(|text| NoteKind::Data.note(text)));
         let (mut order, starts) = members(&codes, levels.labels.len());
         if rows.len() < frame.rows() {
             order.iter_mut().for_each(|place| *place = rows[*place as usize]);

@@ -18,8 +18,9 @@ pub use residuals::ResidualsAt;
 pub use simulate::SimulateOptions;
 
 use crate::eb::SampleOptions;
-use crate::fb::{FbOptions, MOST_VALUES, fit_holding};
+use crate::fb::{FbOptions, fit_holding};
 use crate::frame::Label;
+use crate::limits::check_table;
 use crate::model::Outcome;
 use crate::posterior::Draws;
 use crate::{EbFit, Error, FbFit, Model, Monitor, Result, ViFit};
@@ -114,20 +115,13 @@ impl Model {
 
     /// Room for `count` values for each row of the input, or an error that ends in `advice`.
     fn matrix(&self, count: usize, advice: &str) -> Result<Vec<f64>> {
-        let (values, mut matrix) = (self.input_rows as u128 * count as u128, Vec::new());
-        let limit = match values {
-            0..=MOST_VALUES if matrix.try_reserve_exact(values as usize).is_ok() => {
-                matrix.resize(values as usize, f64::NAN);
-                return Ok(matrix);
-            }
-            0..=MOST_VALUES => "more than there is",
-            _ => "over the limit of 16",
-        };
-        Err(Error::Input(format!(
-            "{} rows by {count} draws would take {:.1} GiB, {limit}: {advice}",
-            self.input_rows,
-            values as f64 / f64::from(1 << 27)
-        )))
+        check_table([(self.input_rows, "rows"), (count, "draws")], advice)?;
+        let (values, mut matrix) = (self.input_rows * count, Vec::new());
+        matrix
+            .try_reserve_exact(values)
+            .map_err(|error| Error::Input(format!("{error}: {advice}")))?;
+        matrix.resize(values, f64::NAN);
+        Ok(matrix)
     }
 }
 

@@ -5,13 +5,11 @@ use super::recorder::{Recorder, Run, record};
 use super::walker::Walker;
 use crate::diagnostics::energy_fraction;
 use crate::hmc::{Chain, Density, Kernel};
+use crate::limits::check_table;
 use crate::math::random::Random;
 use crate::model::Model;
 use crate::parallel::Monitor;
 use crate::{Error, Result};
-
-/// The most numbers that one set of draws may hold: 16 GiB.
-pub(crate) const MOST_VALUES: u128 = 1 << 31;
 
 /// A posterior in coordinates where it is close to a standard normal.
 pub(crate) trait Target: Density {
@@ -77,20 +75,14 @@ impl Schedule {
 
     pub fn validate(&self, model: &Model) -> Result<()> {
         self.validate_settings()?;
-        check_room(model, self.chains as u128 * self.draws as u128)
+        check_room(model, self.chains.saturating_mul(self.draws))
     }
 }
 
 /// Refuses more `draws` than may be held.
-pub(crate) fn check_room(model: &Model, draws: u128) -> Result<()> {
+pub(crate) fn check_room(model: &Model, draws: usize) -> Result<()> {
     let width = 2 * model.parameters.len() + model.strata().size();
-    match draws.saturating_mul(width as u128) {
-        0..=MOST_VALUES => Ok(()),
-        values => Err(Error::Input(format!(
-            "the draws would take {} GiB, over the limit of 16: ask for fewer",
-            values >> 27
-        ))),
-    }
+    check_table([(draws, "draws"), (width, "values")], "ask for fewer")
 }
 
 /// Runs chain number `index`.

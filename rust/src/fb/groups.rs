@@ -18,10 +18,10 @@ use std::ops::{Add, Mul, Range, Sub};
 use nalgebra::DMatrix;
 
 use crate::family::pair;
+use crate::limits::EFFECTS;
 use crate::math::elementary::ln;
 use crate::math::simd::{LANES, apply, vectorised};
 use crate::math::vector::total;
-use crate::model::grouping::MOST_EFFECTS;
 
 /// One number for each of several groups.
 #[derive(Clone, Copy)]
@@ -316,7 +316,7 @@ macro_rules! sized {
             1 => $kernel::<1>,
             2 => $kernel::<2>,
             3..=6 => $kernel::<6>,
-            _ => $kernel::<MOST_EFFECTS>,
+            _ => $kernel::<EFFECTS>,
         }
     };
 }

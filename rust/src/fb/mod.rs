@@ -22,7 +22,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub use chains::ChainReport;
-pub(crate) use chains::{MOST_VALUES, Schedule, Target, check_room};
+pub(crate) use chains::{Schedule, Target, check_room};
 pub use checks::FbDiagnostics;
 use collapsed::Collapsed;
 use coordinates::Coordinates;

@@ -2,13 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Term;
 use super::calls::{self, DOT, whole_number};
 use super::syntax::{Fault, Node, Shape};
-use super::{MOST_COLUMNS, Term};
 use crate::Error;
-
-/// The most variables in one interaction. Coding it looks at every subset of them.
-pub(super) const MOST_ORDER: usize = 8;
+use crate::limits::{COLUMNS, INTERACTION};
 
 /// The most terms handled on the way to the result, which bounds the time for any text.
 const MOST_WORK: usize = 500_000;
@@ -82,8 +80,8 @@ impl Algebra {
             }
             first.push(earlier.is_none());
         }
-        if seen.len() > MOST_COLUMNS {
-            return Err(node.fault(format!("this expands to more than {MOST_COLUMNS} terms")));
+        if seen.len() > COLUMNS {
+            return Err(node.fault(format!("this expands to more than {COLUMNS} terms")));
         }
         Ok(terms.into_iter().zip(first).filter_map(|(term, first)| first.then_some(term)).collect())
     }
@@ -158,7 +156,7 @@ impl Algebra {
             ));
         }
         let mut crossed = terms.clone();
-        for _ in 1..whole_number(exponent, "the power of a sum of terms", [1, MOST_ORDER])? {
+        for _ in 1..whole_number(exponent, "the power of a sum of terms", [1, INTERACTION])? {
             let products = self.interact(&crossed, &terms, base)?;
             crossed = self.distinct(products, base)?;
         }
@@ -174,9 +172,9 @@ impl Algebra {
         self.spend(left.len() * right.len(), node)?;
         let products: Vec<Term> =
             left.iter().flat_map(|one| right.iter().map(|other| one.times(other))).collect();
-        if products.iter().any(|term| term.variables.len() > MOST_ORDER) {
+        if products.iter().any(|term| term.variables.len() > INTERACTION) {
             return Err(
-                node.fault(format!("an interaction can join at most {MOST_ORDER} variables"))
+                node.fault(format!("an interaction can join at most {INTERACTION} variables"))
             );
         }
         if products.iter().any(|term| term.variables.len() > 1 && term.has_smooth()) {

@@ -7,6 +7,7 @@ use super::basis::{Polynomial, Spline, Weights};
 use super::smoother::Smoother;
 use super::term::{Form, Variable};
 use crate::error::quoted;
+use crate::frame::suspicious::{quantities, resembles_number};
 use crate::frame::{Column, Frame, Label, Levels, describe_rows, non_finite_rows};
 use crate::{Error, Result};
 
@@ -188,9 +189,9 @@ fn refuse_quantities(
              or write C({column}) for one effect per date"
         )));
     }
-    let numeric: Vec<bool> = labels.iter().map(resembles_number).collect();
+    let numeric = quantities(labels);
     let vote = |row: usize| if numeric[codes[row] as usize] { 1.0 } else { -1.0 };
-    if !numeric.contains(&true) || are_bands(labels) || weights.sum(codes.len(), vote) <= 0.0 {
+    if !numeric.contains(&true) || weights.sum(codes.len(), vote) <= 0.0 {
         return Ok(());
     }
     // Values that would not convert are the ones to mend, so they are shown first.
@@ -199,29 +200,8 @@ fn refuse_quantities(
         (resembles_number(label), label.to_string().parse::<f64>().is_ok())
     });
     Err(Error::Input(format!(
-        "column {column:?} is text, but most of its values look like numbers: {}; convert it to \
+        "column {column:?} is text, but most of its values look like numbers or dates: {}; convert it to \
          numbers, or write C({column}) if they are labels",
         listed(shown, 6)
     )))
-}
-
-/// Whether the labels are a few classes of a count, such as "0", "1-2" and "3+".
-fn are_bands(labels: &[Label]) -> bool {
-    const MOST_BANDS: usize = 20;
-    let is_whole = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let is_band = |text: &str| {
-        text.strip_suffix('+').is_some_and(is_whole)
-            || text.split_once('-').is_some_and(|(low, high)| is_whole(low) && is_whole(high))
-    };
-    let texts = || labels.iter().map(Label::to_string);
-    labels.len() <= MOST_BANDS
-        && texts().any(|text| is_band(&text))
-        && texts().all(|text| is_band(&text) || is_whole(&text))
-}
-
-/// Whether a person would read the label as a number: "3.2", " 1,5", "12%" or "$1 200".
-fn resembles_number(label: &Label) -> bool {
-    let Label::Text(text) = label else { return label.as_number().is_some() };
-    let bare = text.replace(|letter: char| letter.is_whitespace() || ",.%$€£".contains(letter), "");
-    bare.contains(|letter: char| letter.is_ascii_digit()) && bare.parse::<f64>().is_ok()
 }

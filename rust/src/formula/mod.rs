@@ -26,13 +26,8 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 pub use term::Term;
 
+use crate::limits::FORMULA_BYTES;
 use crate::{Error, Result};
-
-/// The longest formula, in bytes.
-const MOST_BYTES: usize = 100_000;
-
-/// The most terms in a part of a formula, and the most columns in its design.
-const MOST_COLUMNS: usize = 5_000;
 
 /// A parsed formula. In every list of terms, main effects come before interactions.
 ///
@@ -133,10 +128,10 @@ pub struct GroupTerm {
 impl Formula {
     /// Parses `outcomes ~ terms`, `~ terms` or `terms`. An error points at the place.
     pub fn parse(text: &str) -> Result<Self> {
-        if text.len() > MOST_BYTES {
+        if text.len() > FORMULA_BYTES {
             let length = text.len();
             return Err(Error::Input(format!(
-                "the formula has {length} bytes, and the limit is {MOST_BYTES}"
+                "the formula has {length} bytes, and the limit is {FORMULA_BYTES}"
             )));
         }
         syntax::parse(text)

@@ -5,8 +5,9 @@ use super::calls::{DEGREES, SPLINE_SIZES, expression, only_argument, whole_numbe
 use super::expr::Step;
 use super::syntax::{Argument, Fault, Node, Shape};
 use super::term::Form;
-use super::{Basis, Expr, Formula, GroupTerm, MOST_COLUMNS, Modulated, Net, Term};
+use super::{Basis, Expr, Formula, GroupTerm, Modulated, Net, Term};
 use crate::Error;
+use crate::limits::COLUMNS;
 
 pub(super) fn formula(left: Option<&Node<'_>>, right: &Node<'_>) -> Result<Formula, Fault> {
     let outcomes = left.map(outcomes).transpose()?.unwrap_or_default();
@@ -190,7 +191,7 @@ fn add_groups(
         if !groups.contains(&group) {
             groups.push(group);
         }
-        if groups.iter().map(|group| 1 + group.slopes.len()).sum::<usize>() > MOST_COLUMNS {
+        if groups.iter().map(|group| 1 + group.slopes.len()).sum::<usize>() > COLUMNS {
             return Err(grouping.fault("the formula expands to too many group terms"));
         }
     }

@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Expr;
 use super::basis::{Weights, require_distinct};
 use super::encoder::{Encoder, Values};
 use super::knots::Place;
 use super::penalised::{DEFAULT_RANK, Function, LINE, Penalised};
 use super::term::SmoothForm;
-use super::{Expr, MOST_COLUMNS};
 use crate::frame::Frame;
+use crate::limits::COLUMNS;
 use crate::{Error, Result};
 
 /// It has a column for every function of every basis. A design uses those that it needs.
@@ -34,10 +35,10 @@ impl Smoother {
         let (by, values) = by.map(|(encoder, values)| (Box::new(encoder), values)).unzip();
         let mut smoother = Self { argument, by, bases: Vec::new() };
         let count = smoother.by.as_ref().map_or(1, |by| by.width());
-        if count * (form.rank.unwrap_or(DEFAULT_RANK) - 1) > MOST_COLUMNS {
+        if count * (form.rank.unwrap_or(DEFAULT_RANK) - 1) > COLUMNS {
             return Err(Error::Input(format!(
                 "{name} has a curve for each of {count} levels, which takes the design over its \
-                 limit of {MOST_COLUMNS} columns"
+                 limit of {COLUMNS} columns"
             )));
         }
         let mut columns = Vec::new();

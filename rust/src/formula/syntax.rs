@@ -13,9 +13,7 @@ use winnow::token::{one_of, take_till, take_while};
 use winnow::{LocatingSlice, ModalResult, Parser};
 
 use crate::Error;
-
-/// Bounds the recursion of the parser and of everything that walks the tree.
-const MOST_DEPTH: usize = 32;
+use crate::limits::NESTING;
 
 type Input<'a> = LocatingSlice<&'a str>;
 type Failure = ContextError<&'static str>;
@@ -134,8 +132,8 @@ fn chain<'a>(input: &mut Input<'a>, level: usize, depth: usize) -> Parsed<Node<'
 }
 
 fn signed<'a>(input: &mut Input<'a>, depth: usize) -> Parsed<Node<'a>> {
-    if depth > MOST_DEPTH {
-        return cut_err(fail).context("the formula is nested too deeply").parse_next(input);
+    if depth > NESTING {
+        return cut_err(fail).context("the formula is nested more than 32 deep").parse_next(input);
     }
     let at = input.current_token_start();
     let deeper = |input: &mut Input<'a>| signed(input, depth + 1);

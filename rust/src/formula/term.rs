@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Expr;
+use crate::frame::{Column, Frame};
 
 /// A main effect or an interaction, such as `x`, `poly(x, 2)` or `x:C(f)`.
 ///
@@ -84,6 +85,19 @@ impl Term {
     /// The columns read, in order, with any repeats.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().flat_map(Variable::columns)
+    }
+
+    /// Roughly the most columns that the term can have for `frame`, without reading its rows.
+    pub fn most_columns(&self, frame: &Frame) -> usize {
+        let width = |variable: &Variable| match &variable.form {
+            Form::Column(name) | Form::Categorical(name) => match frame.column(name) {
+                Ok(Column::Factor(factor)) => factor.labels.len(),
+                _ if matches!(variable.form, Form::Categorical(_)) => frame.rows(),
+                _ => 1,
+            },
+            _ => variable.least_width(),
+        };
+        self.variables.iter().map(width).fold(1, usize::saturating_mul)
     }
 
     pub(super) fn has_smooth(&self) -> bool {

@@ -109,9 +109,9 @@ fn large_formulas_are_refused_or_handled_without_recursion() {
         (0..count).map(|index| format!("x{index}")).collect::<Vec<_>>().join(sign)
     };
     for opening in ["(", "-", "log(", "x**"] {
-        assert_refused(Formula::parse(&opening.repeat(20_000)), "nested too deeply");
+        assert_refused(Formula::parse(&opening.repeat(20_000)), "more than 32 deep");
     }
-    assert_refused(Formula::parse(&"x+".repeat(MOST_BYTES)), "limit");
+    assert_refused(Formula::parse(&"x+".repeat(FORMULA_BYTES)), "limit");
     assert_refused(Formula::parse(&joined(40, "*")), "at most 8 variables");
     assert_refused(Formula::parse(&format!("({})**4", joined(40, "+"))), "more than 5000 terms");
     assert_refused(Formula::parse(&format!("({})**2", joined(4000, "+"))), "too many terms");

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 #[derive(Debug, Clone)]
 pub struct Factor<'a> {
     pub(super) codes: Cow<'a, [i32]>,
-    pub(super) labels: Vec<Label>,
+    pub(crate) labels: Vec<Label>,
     pub(super) declared: bool,
 }
 

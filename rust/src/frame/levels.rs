@@ -1,13 +1,10 @@
 //! The distinct values of a column, and each row's position among them.
 
-use std::collections::hash_map::Entry;
-
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::column::integer;
 use super::{Column, Factor, Frame, Label, Numbers, describe_rows};
-use crate::error::quoted;
 use crate::{Error, Result};
 
 /// The levels that a column used at the fit.
@@ -64,33 +61,6 @@ impl Levels {
         let known: FxHashMap<_, u32> = self.labels.iter().map(Label::key).zip(0..).collect();
         let table: Vec<_> = new.labels.iter().map(|l| known.get(&l.key()).copied()).collect();
         Ok(codes.iter().map(|&code| table[code as usize]).collect())
-    }
-
-    /// The text of a warning, if some labels differ only by case or by surrounding space.
-    pub fn lookalikes(&self) -> Option<String> {
-        let mut first_spelling = FxHashMap::default();
-        let mut alike: Vec<(&str, &str)> = Vec::new();
-        for label in &self.labels {
-            let Label::Text(text) = label else { continue };
-            match first_spelling.entry(text.trim().to_lowercase()) {
-                Entry::Vacant(place) => _ = place.insert(text.as_str()),
-                Entry::Occupied(first) => {
-                    let first = *first.get();
-                    alike.extend([(first, first), (first, text)]);
-                }
-            }
-        }
-        alike.sort_unstable();
-        alike.dedup();
-        let shown: Vec<&str> = alike.iter().map(|&(_, text)| text).collect();
-        (!shown.is_empty()).then(|| {
-            format!(
-                "column {:?} has labels that differ only by case or surrounding space, and \
-                 they are kept apart: {}",
-                self.column,
-                quoted(&shown, 10)
-            )
-        })
     }
 }
 

@@ -7,6 +7,7 @@ mod factor;
 mod label;
 mod levels;
 mod numbers;
+pub(crate) mod suspicious;
 #[cfg(test)]
 mod tests;
 

@@ -107,6 +107,6 @@ fn a_float_finds_its_integer_but_text_does_not() {
 fn lookalike_labels_are_kept_apart_and_shown() {
     let (levels, _) = learn(&["Ohio", "ohio", "Ohio ", "Utah"][..]);
     assert_eq!(levels.labels().len(), 4);
-    assert!(levels.lookalikes().unwrap().ends_with(r#""Ohio", "Ohio ", "ohio""#));
-    assert_eq!(learn(&["Ohio", "Utah"][..]).0.lookalikes(), None);
+    assert!(levels.warnings()[0].ends_with(r#""Ohio", "Ohio ", "ohio""#));
+    assert!(learn(&["Ohio", "Utah"][..]).0.warnings().is_empty());
 }

@@ -116,6 +116,7 @@ pub(crate) fn collinear_sets(correlation: &DMatrix<f64>, tolerance: f64) -> Vec<
     let mut upper = DMatrix::<f64>::zeros(size, size);
     let (mut kept, mut sets) = (Vec::new(), Vec::new());
     for column in 0..size {
+        crate::parallel::poll();
         let rank = kept.len();
         let factor = upper.view((0, 0), (rank, rank));
         let mut loadings = DVector::from_fn(rank, |row, _| correlation[(kept[row], column)]);

@@ -128,7 +128,10 @@ impl Strata {
         precision
     }
 
+    /// The factor of H; `None` if anything is not finite.
     pub fn factor(&self, values: &[f64], lambda: &DMatrix<f64>) -> Option<Factor> {
+        // An overflow would also have put NaN between strata, where Lambda must be zero.
+        lambda.iter().all(|entry| entry.is_finite()).then_some(())?;
         self.pattern.factor(&self.precision(values, lambda))
     }
 

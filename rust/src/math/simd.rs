@@ -12,10 +12,13 @@ pub(crate) const LANES: usize = 8;
 
 macro_rules! vectorised {
     ($function:item) => {
-        #[multiversion::multiversion(targets(
-            "x86_64+avx2+avx512f+avx512dq+avx512vl+avx512bw",
-            "x86_64+avx2"
-        ))]
+        #[cfg_attr(
+            not(feature = "portable"),
+            multiversion::multiversion(targets(
+                "x86_64+avx2+avx512f+avx512dq+avx512vl+avx512bw",
+                "x86_64+avx2"
+            ))
+        )]
         $function
     };
 }

@@ -158,6 +158,7 @@ pub(crate) fn add_gram<C: Deref<Target = [f64]>>(
 ) {
     for (block, weights) in weights.chunks(BLOCK).enumerate() {
         let (first, weighted) = (first + block * BLOCK, &mut scratch[..weights.len()]);
+        crate::parallel::poll();
         for (index, column) in columns.iter().enumerate() {
             multiply(weighted, weights, &column[first..]);
             project(weighted, &columns[..=index], first, &mut gram[index * columns.len()..]);

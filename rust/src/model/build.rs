@@ -13,8 +13,9 @@ use super::{
 use crate::family::Role;
 use crate::formula::{Formula, GroupTerm};
 use crate::frame::Frame;
+use crate::limits::{PARAMETERS, check_design};
 use crate::math::weighted::quantile;
-use crate::{Note, NoteKind, Result};
+use crate::{Error, Note, NoteKind, Result};
 
 fn is_of(term: &GroupTerm, grouping: &Grouping) -> bool {
     term.factors.len() == grouping.factors.len()
@@ -52,6 +53,16 @@ fn knot_range(own: Option<Vec<f64>>, centre: f64) -> (f64, f64) {
     own.retain(|estimate| estimate.is_finite());
     let [low, high] = [0.02, 0.98].map(|share| quantile(&own, None, share));
     if high > low { (low, high) } else { (low - 0.5, high + 0.5) }
+}
+
+/// Refuses a model that has grown too large, before its next predictor adds to it.
+fn check_parameters(rows: usize, parameters: usize) -> Result<()> {
+    if parameters <= PARAMETERS {
+        return check_design(rows, parameters);
+    }
+    Err(Error::Input(format!(
+        "the model has at least {parameters} parameters, and the limit is {PARAMETERS}"
+    )))
 }
 
 /// An outcome whose predictors begin at `first`, with any offset and log precisions.
@@ -113,9 +124,7 @@ impl Model {
         let (groupings, chain) = learn_groupings(&recipes, frame, &mut usable.rows)?;
         let levels = groupings.iter().flat_map(|grouping| &grouping.factors);
         notes.extend(
-            levels
-                .filter_map(|(_, levels)| levels.lookalikes())
-                .map(|text| NoteKind::Data.note(text)),
+            levels.flat_map(|(_, levels)| levels.warnings()).map(|text| NoteKind::Data.note(text)),
         );
         let weights =
             options.weights.as_ref().map(|name| frame.numbers(name, &usable.rows)).transpose()?;
@@ -175,6 +184,7 @@ impl Model {
                 || knot_range(own(), start.1),
                 &mut self.parameters,
             )?;
+            check_parameters(sample.rows.len(), self.parameters.len())?;
             for term in &formula.groups {
                 let owner = (self.predictors.len(), &mut predictor, &mut design);
                 Effect::learn((term, grouping_of(term)), owner, sample, effects)?;

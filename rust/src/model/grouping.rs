@@ -7,12 +7,9 @@ use super::Model;
 use super::runs::{Block, Index};
 use crate::family::pair;
 use crate::frame::{Frame, Label, Levels};
+use crate::limits::{CROSSED_EFFECTS, EFFECTS, check_table};
 use crate::linalg::strata::{Strata, Stratum};
 use crate::{Error, Result};
-
-/// The most effects that a group may have, and the most unknowns in the dense tail.
-pub(crate) const MOST_EFFECTS: usize = 32;
-const MOST_DENSE: usize = 8_000;
 
 /// The groups that the combinations of some columns' levels form, in the order of those levels.
 #[derive(Debug, Clone, PartialEq)]
@@ -189,17 +186,17 @@ pub(super) fn sort_rows(groupings: &mut [Grouping], rows: &mut Vec<u32>) {
 
 /// Refuses groupings, with `widths` effects each, whose matrices would be too large.
 fn check_size(groupings: &[Grouping], widths: &[usize], chain: usize) -> Result<()> {
-    if let Some(k) = (0..widths.len()).find(|&k| widths[k] > MOST_EFFECTS) {
+    if let Some(k) = (0..widths.len()).find(|&k| widths[k] > EFFECTS) {
         return Err(Error::Input(format!(
-            "each group of {:?} has {} effects, and the limit is {MOST_EFFECTS}",
+            "each group of {:?} has {} effects, and the limit is {EFFECTS}",
             groupings[k].name, widths[k]
         )));
     }
     match (chain..widths.len()).map(|k| groupings[k].len() * widths[k]).sum::<usize>() {
-        0..=MOST_DENSE => Ok(()),
+        0..=CROSSED_EFFECTS => Ok(()),
         dense => Err(Error::Input(format!(
             "the groups that cross {:?} have {dense} effects in all, which would need a dense \
-             matrix of {} MiB; the limit is {MOST_DENSE} effects",
+             matrix of {} MiB; the limit is {CROSSED_EFFECTS} effects",
             groupings[0].name,
             dense.pow(2) >> 17
         ))),
@@ -226,6 +223,9 @@ impl Layout {
         let widths: Vec<usize> =
             model.effects.chunk_by(|a, b| a.grouping == b.grouping).map(<[_]>::len).collect();
         check_size(groupings, &widths, chain)?;
+        let effects = groupings.iter().zip(&widths).map(|(grouping, width)| grouping.len() * width);
+        let sides = [(effects.sum(), "group effects"), (model.parameters.len(), "parameters")];
+        check_table(sides, "use fewer terms")?;
         let starts = groupings
             .first()
             .map_or(vec![0, model.rows()], |first| starts(&first.codes, first.len()));

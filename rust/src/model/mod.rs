@@ -12,6 +12,7 @@
 mod adjoint;
 pub(crate) mod basis;
 mod build;
+mod builder;
 pub(crate) mod covariance;
 pub(crate) mod effects;
 mod extremes;
@@ -41,6 +42,7 @@ mod working_rows;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use builder::ModelBuilder;
 use covariance::Cluster;
 use effects::Effect;
 use grouping::{Grouping, Layout};

@@ -80,7 +80,8 @@ pub(crate) fn read_precision(frame: &Frame, name: &str, rows: &[u32]) -> Result<
 pub(crate) fn read_errors(frame: &Frame, name: &str, rows: &[u32]) -> Result<Vec<f64>> {
     let se = frame.numbers(name, rows)?;
     let is_usable = |row: usize| (1e-150..1e150).contains(&se[row]);
-    require(name, "standard errors are positive and finite", (&se, rows), is_usable)?;
+    let wanted = "a model's standard errors are positive and finite; `shrink.normal` takes any";
+    require(name, wanted, (&se, rows), is_usable)?;
     Ok(se.into_iter().map(|se| 1.0 / (se * se)).collect())
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{ModelOptions, OutcomeOptions};
 use crate::family::{Family, KnownErrors, Size, with_link};
 use crate::formula::{Expr, Formula};
+use crate::limits::OUTCOMES;
 use crate::{Error, Result};
 
 /// The columns that an outcome reads besides those of its formulas.
@@ -150,6 +151,13 @@ impl Recipe {
         let pairs =
             formulas.iter().flat_map(|formula| formula.outcomes.iter().map(move |y| (y, formula)));
         let names: Vec<String> = pairs.clone().map(|(expr, _)| expr.to_string()).collect();
+        if names.len() > OUTCOMES {
+            return Err(Error::Input(format!(
+                "the model has {} outcomes, and the limit is {OUTCOMES}: `fit_many` fits any number \
+                 one by one",
+                names.len()
+            )));
+        }
         if let Some(k) = (0..names.len()).find(|&k| names[..k].contains(&names[k])) {
             return Err(Error::Input(format!("the outcome {} is listed twice", names[k])));
         }

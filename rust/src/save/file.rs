@@ -6,6 +6,7 @@ use std::path::Path;
 
 use ciborium::Value;
 
+use crate::limits::{FILE_BYTES, gibibytes};
 use crate::{Error, Result};
 
 /// The first byte is not text, so no text file is mistaken for one of these.
@@ -59,6 +60,7 @@ fn on_file<T>(path: &Path, work: impl FnOnce() -> io::Result<T>) -> Result<T> {
 
 /// The bytes of a saved file, or just the first few of any other.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
+    check_length(fs::metadata(path).map_or(0, |found| found.len()))?;
     on_file(path, || {
         let (mut file, mut bytes) = (File::open(path)?, Vec::new());
         Read::take(&file, MAGIC.len() as u64).read_to_end(&mut bytes)?;
@@ -69,9 +71,18 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     })
 }
 
+fn check_length(bytes: u64) -> Result<()> {
+    if bytes <= FILE_BYTES {
+        return Ok(());
+    }
+    let [size, limit] = [bytes, FILE_BYTES].map(|bytes| gibibytes(bytes as f64));
+    Err(Error::Input(format!("the file takes {size:.1} GiB, over the limit of {limit}")))
+}
+
 /// Writes `bytes` beside `path` and renames them over it, so that it is never partly written. A
 /// symbolic link is followed, and a file that is replaced keeps its permissions.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    check_length(bytes.len() as u64)?;
     on_file(path, || {
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = target.parent().unwrap_or(&target);

@@ -122,7 +122,7 @@ impl ViOptions {
         match (draws, self.minibatches.unwrap_or((model.rows() / BATCH_ROWS).min(roomy).max(1))) {
             (0..4, _) => Err(Error::Input("draws must be at least 4".into())),
             (_, 0 | 257..) => Err(Error::Input("minibatches must be from 1 to 256".into())),
-            sizes => check_room(model, draws as u128).map(|()| sizes),
+            sizes => check_room(model, draws).map(|()| sizes),
         }
     }
 }

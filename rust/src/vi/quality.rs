@@ -70,7 +70,10 @@ pub(super) fn measure<D: Density>(
     let mean = losses().map(|(_, loss)| loss).sum::<f64>() / count;
     losses()
         .for_each(|(noise, loss)| combine(&mut slopes, &[&noise[..]], 0, &[(loss - mean) / count]));
-    Ok([shape.unwrap_or(0.0), worst(&squares, globals), largest(&slopes)])
+    // Each slope has this standard error, which with many effects and few draws would pass for bias.
+    let noise = losses().map(|(_, loss)| (loss - mean).powi(2)).sum::<f64>().sqrt() / count;
+    let bias = (largest(&slopes) - 2.0 * noise).max(0.0);
+    Ok([shape.unwrap_or(0.0), worst(&squares, globals), bias])
 }
 
 pub(super) fn notes(diagnostics: &ViDiagnostics, has_rivals: bool) -> Vec<Note> {

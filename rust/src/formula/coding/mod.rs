@@ -8,13 +8,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 pub use smooths::Smooth;
 
-use super::algebra::MOST_ORDER;
 use super::basis::Weights;
 use super::contrasts::{Piece, Span};
 use super::encoder::{Encoder, Values};
 use super::term::Variable;
-use super::{MOST_COLUMNS, Term, once_each};
-use crate::frame::{Frame, non_finite_rows};
+use super::{Term, once_each};
+use crate::frame::{Frame, Levels, non_finite_rows};
+use crate::limits::{COLUMNS, INTERACTION, check_design};
 use crate::{Error, Result, parallel};
 
 /// Below this many values, handing work to other threads costs more than it saves.
@@ -85,12 +85,12 @@ impl Coding {
         self.terms.clone()
     }
 
-    /// Warnings about labels that look alike.
+    /// Warnings about its factors' labels.
     pub fn warnings(&self) -> Vec<String> {
         let by = self.encoders.iter().filter_map(|encoder| encoder.smoother()?.by.as_deref());
         let unlisted = by.filter(|by| !self.encoders.iter().any(|encoder| encoder.reads_as(by)));
         let encoders = self.encoders.iter().chain(unlisted);
-        encoders.filter_map(|encoder| encoder.levels()?.lookalikes()).collect()
+        encoders.filter_map(Encoder::levels).flat_map(Levels::warnings).collect()
     }
 
     /// The frame's columns that the coding reads, once each.
@@ -123,7 +123,7 @@ impl Coding {
                 variables.len() - 1
             });
         }
-        check_width(&variables)?;
+        check_width(&variables, rows.len())?;
         let learn = |variable: &&Variable| Encoder::learn(variable, frame, rows, Weights(weights));
         let (encoders, values) = each(&variables, rows, learn)?.into_iter().unzip();
         let mut coding = Self { encoders, ..Self::default() };
@@ -146,8 +146,8 @@ impl Coding {
 
     /// `members` holds the encoder of each of the term's variables.
     fn add_term(&mut self, term: &Term, members: &[usize], span: &mut Span) -> Result<()> {
-        if members.len() > MOST_ORDER {
-            return Err(Error::Input(format!("{term} joins more than {MOST_ORDER} variables")));
+        if members.len() > INTERACTION {
+            return Err(Error::Input(format!("{term} joins more than {INTERACTION} variables")));
         }
         let start = self.names.len();
         let kinds: Vec<(usize, bool)> = members
@@ -165,10 +165,10 @@ impl Coding {
         let dropped = |position: usize| (piece.reduced >> position & 1) as usize;
         let width = |position: usize| self.encoders[members[position]].width() - dropped(position);
         let count = piece.positions().map(width).fold(1, usize::saturating_mul);
-        if count > MOST_COLUMNS - self.names.len() {
+        if count > COLUMNS - self.names.len() {
             return Err(Error::Input(format!(
                 "{term} needs {count} columns, which takes the design over its limit of \
-                 {MOST_COLUMNS}; a factor with many levels belongs in a group term, as in (1 | g)"
+                 {COLUMNS}; a factor with many levels belongs in a group term, as in (1 | g)"
             )));
         }
         for column in 0..count {
@@ -189,6 +189,7 @@ impl Coding {
     }
 
     fn multiply(&self, mut values: Vec<Values>, rows: &[u32]) -> Result<Vec<Vec<f64>>> {
+        check_design(rows.len(), self.names.len())?;
         // A numeric main effect is already its column. It is moved once the products have read it.
         let ready = |parts: &[Part]| matches!(parts, [only] if matches!(values[only.encoder], Values::Columns(_)));
         let pending: Vec<usize> =
@@ -264,11 +265,11 @@ fn check_rows(rows: &[u32], weights: Option<&[f64]>) -> Result<()> {
 }
 
 /// Refuses too many numeric columns before any is computed. Levels are counted once known.
-fn check_width(variables: &[&Variable]) -> Result<()> {
+fn check_width(variables: &[&Variable], rows: usize) -> Result<()> {
     match variables.iter().map(|variable| variable.least_width()).fold(0, usize::saturating_add) {
-        0..=MOST_COLUMNS => Ok(()),
+        width @ 0..=COLUMNS => check_design(rows, width),
         width => Err(Error::Input(format!(
-            "the terms need at least {width} columns, and the limit is {MOST_COLUMNS}"
+            "the terms need at least {width} columns, and the limit is {COLUMNS}"
         ))),
     }
 }

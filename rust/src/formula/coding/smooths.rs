@@ -8,7 +8,8 @@ use super::{Coding, Part};
 use crate::formula::encoder::Encoder;
 use crate::formula::penalised::{CONSTANT, LINE, Penalised, UNPENALISED};
 use crate::formula::smoother::Smoother;
-use crate::formula::{Expr, MOST_COLUMNS, Term};
+use crate::formula::{Expr, Term};
+use crate::limits::COLUMNS;
 use crate::{Error, Result};
 
 /// One penalised curve: a term `s(...)`, or one level of it if `by` is a factor.
@@ -107,9 +108,9 @@ impl Coding {
         }
         self.terms.push(start..self.names.len());
         match self.names.len() {
-            0..=MOST_COLUMNS => Ok(()),
+            0..=COLUMNS => Ok(()),
             _ => Err(Error::Input(format!(
-                "{term} takes the design over its limit of {MOST_COLUMNS} columns"
+                "{term} takes the design over its limit of {COLUMNS} columns"
             ))),
         }
     }

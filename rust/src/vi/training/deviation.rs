@@ -57,7 +57,8 @@ impl Weights {
         let (count, depth) = (members.len(), members[0].0.len() - 3);
         let joined = |(layer, first): (usize, &DMatrix<f64>)| {
             if layer > depth {
-                return members.iter().map(|member| &member.0[layer]).sum::<DMatrix<f64>>() / count as f64;
+                return members.iter().map(|member| &member.0[layer]).sum::<DMatrix<f64>>()
+                    / count as f64;
             }
             let (before, units) = (first.nrows() - 1, first.ncols());
             // The members share their inputs and their heads.
