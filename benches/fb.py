@@ -1,19 +1,19 @@
 """Effective draws a second at the worst parameter, against CmdStan and nutpie.
 
-ArviZ computes the ESS of the reference, the coefficients, the scales and every group's theta.
-robbins is timed over the whole `fit_fb` call of 4 chains of 1,000 draws. The peers get the same
-priors, a whitened design, their default warm-up and one chain of 1,000 draws a core (4 at most);
-their compilation, and CmdStan's reading and parsing, are left out. CmdStan uses its fused GLM
-functions, and nutpie runs PyMC's numba code. Small workloads run centred and non-centred; those
-from 10,000 rows run only centred, the better form there, unless `--every-form` is given. The gap
-is the largest between robbins' posterior means and the best peer's, in Monte Carlo errors.
+ArviZ computes the lower of the bulk and tail ESS of the reference, the coefficients, the scales and
+every group's theta. Runs under a second are repeated, and the median time counts. robbins is timed
+over the whole `fit_fb` call of 4 chains of 1,000 draws. The peers get the same priors, a whitened
+design, their default warm-up and one chain of 1,000 draws a core (4 at most); their compilation,
+and CmdStan's reading and parsing, are left out. CmdStan uses its fused GLM functions, and nutpie
+runs PyMC's numba code. Small workloads run centred and non-centred; those from 10,000 rows run only
+centred, the better form there, unless `--every-form` is given. The gap is the largest between
+robbins' posterior means and the best peer's, in Monte Carlo errors.
 """
-
-import time
 
 import chains
 import peers
 import suite
+import unseen
 import workloads
 from design import Design
 
@@ -26,9 +26,8 @@ GAP_LIMIT = 5.5
 
 def run_robbins(workload, frame):
     model = workload.model(frame)
-    start = time.perf_counter()
-    fit = rb.fit_fb(model, chains=4, draws=1000, seed=SEED)
-    return fit.draws, time.perf_counter() - start
+    seconds, fit = suite.median_of(lambda: rb.fit_fb(model, chains=4, draws=1000, seed=SEED))
+    return fit.draws, seconds
 
 
 def rates(workload, sampler, draws, seconds, divergences=None):
@@ -38,11 +37,15 @@ def rates(workload, sampler, draws, seconds, divergences=None):
         "sampler": sampler,
         "seconds": seconds,
         "bulk ESS": bulk,
-        "bulk/s": bulk / seconds,
-        "tail/s": tail / seconds,
+        "tail ESS": tail,
+        "ESS/s": min(bulk, tail) / seconds,
         "divergences": divergences,
     }
     return suite.shown(row)
+
+
+def bulk_rate(row):
+    return row["bulk ESS"] / row["seconds"]
 
 
 def measure_peers(workload, frame, every_form):
@@ -62,18 +65,19 @@ def measure(workload, options, target):
     if options.alone:
         return None, [ours]
     runs = list(measure_peers(workload, frame, options.every_form))
-    best, best_draws = max(runs, key=lambda run: run[0]["bulk/s"])
+    best, best_draws = max(runs, key=lambda run: run[0]["ESS/s"])
 
     gap = chains.largest_gap(draws, best_draws)
     suite.require_agreement(workload.name, gap, GAP_LIMIT, "Monte Carlo errors")
     summary = {
         "workload": workload.name,
         "gap": gap,
-        "robbins bulk/s": ours["bulk/s"],
+        "seconds": seconds,
+        "ESS/s": ours["ESS/s"],
         "best peer": best["sampler"],
-        "its bulk/s": best["bulk/s"],
-        "bulk ratio": ours["bulk/s"] / best["bulk/s"],
-        "tail ratio": ours["tail/s"] / max(row["tail/s"] for row, _ in runs),
+        "its ESS/s": best["ESS/s"],
+        "ratio": ours["ESS/s"] / best["ESS/s"],
+        "in bulk ESS": bulk_rate(ours) / max(bulk_rate(row) for row, _ in runs),
         "target": target,
     }
     return suite.shown(summary), [ours, *(row for row, _ in runs)]
@@ -91,4 +95,9 @@ def main(title, method, everything, target):
 
 
 if __name__ == "__main__":
-    main("Full Bayes", __doc__, workloads.REAL + workloads.simulations(5), target=30)
+    main(
+        "Full Bayes",
+        __doc__,
+        workloads.REAL + unseen.ONE_GROUPING + workloads.simulations(5),
+        target=30,
+    )

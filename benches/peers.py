@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,6 +12,7 @@ import cmdstanpy
 import numpy as np
 import nutpie
 import pymc_model
+import suite
 from design import SHAPE_PRIORS
 
 # With one chain a core, further chains would add as much time as they add effective draws.
@@ -119,16 +119,10 @@ def run_cmdstan(design, centred, seed, chains=CHAINS, **settings):
 
 
 def run_nutpie(design, centred, seed, program, adaptation):
-    start = time.perf_counter()
-    trace = nutpie.sample(
-        program,
-        chains=CHAINS,
-        seed=seed,
-        save_warmup=False,
-        adaptation=adaptation,
-        progress_bar=False,
+    options = {"chains": CHAINS, "seed": seed, "save_warmup": False, "progress_bar": False}
+    seconds, trace = suite.median_of(
+        lambda: nutpie.sample(program, adaptation=adaptation, **options)
     )
-    seconds = time.perf_counter() - start
     raw = {name: values.to_numpy() for name, values in trace.posterior.data_vars.items()}
     return Run(design.named(raw, centred), seconds, int(trace.sample_stats["diverging"].sum()))
 

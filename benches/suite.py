@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import statistics
 import sys
 import time
 from importlib.metadata import version
@@ -26,14 +27,25 @@ def chosen(workloads, pattern):
             yield workload
 
 
-def best_of(call):
-    """The shortest time in milliseconds, and the last result."""
+def repeat(call, seconds):
     times = []
-    while sum(times) < 2:
+    while sum(times) < seconds:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
+    return times, result
+
+
+def best_of(call, seconds=2):
+    """The shortest time in milliseconds of the calls that fit in `seconds`, and the last result."""
+    times, result = repeat(call, seconds)
     return 1000 * min(times), result
+
+
+def median_of(call):
+    """The median time in seconds of the calls that fit in one, and the last result."""
+    times, result = repeat(call, 1)
+    return statistics.median(times), result
 
 
 def heading(title, method, packages, programs=()):

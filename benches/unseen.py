@@ -1,5 +1,7 @@
 """Workloads that the code was not tuned on: other public data, and awkward shapes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import simulated
@@ -32,6 +34,7 @@ PUBLIC = [
     ),
     public("rwm5yr", "docvis ~ age + female + hhninc + (1 | id)", "poisson", "COUNT::rwm5yr"),
 ]
+ONE_GROUPING = [PUBLIC[0], replace(PUBLIC[4], forms=(False, True))]
 
 
 def shaped(shape, family, rows):

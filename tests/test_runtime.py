@@ -42,11 +42,10 @@ print(len(os.listdir("/proc/self/task")) - before)
 INTERRUPT = """
 import signal, threading, time, warnings
 import numpy as np
-import pandas as pd
 
 def model(groups, size, terms="x"):
-    frame = grouped(groups, size)
-    return family_model("negative_binomial", frame.assign(f=frame.index % 3000), terms + "+ (1 | g)")
+    frame = grouped(groups, size).assign(f=lambda frame: frame.index % 3000)
+    return family_model("negative_binomial", frame, terms + "+ (1 | g)")
 
 warnings.simplefilter("ignore")
 signal.signal(signal.SIGINT, signal.default_int_handler)

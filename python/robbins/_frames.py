@@ -191,6 +191,8 @@ def _from_numpy(name: str, values: NDArray[Any]) -> Column:
 def _from_objects(name: str, values: NDArray[np.object_]) -> Column:
     import pandas as pd
 
+    if len(values) and isinstance(values[0], str):
+        return _factorize(name, values)
     missing = pd.isna(values)
     inferred = pd.api.types.infer_dtype(values[~missing] if missing.any() else values)
     if inferred in ("floating", "mixed-integer-float", "decimal"):

@@ -94,7 +94,10 @@ pub(crate) fn map_outer<T: Send, R: Send>(
 /// Applies `work` to every item in place, without allocating.
 pub(crate) fn for_each<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync + Send) {
     if items.len() < 2 || threads() < 2 {
-        items.iter_mut().inspect(|_| poll()).for_each(work);
+        for item in items {
+            poll();
+            work(item);
+        }
     } else {
         items.par_iter_mut().for_each(delegated(work));
     }

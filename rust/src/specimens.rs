@@ -1,5 +1,6 @@
 //! The small simulated models that the tests of the engines share.
 
+use crate::family::{Buffer, Derivatives, Family, Order, Poisson, Rows, Slot};
 use crate::frame::Frame;
 use crate::math::random::Random;
 use crate::model::{CoefficientPrior, Priors};
@@ -156,5 +157,54 @@ pub fn assert_gradient(
             (numeric - exact).abs() < 2e-6 * (1.0 + exact.abs()),
             "{name}, entry {index}: {numeric} against {exact}"
         );
+    }
+}
+
+/// The Poisson density, under its own name, as a user's family with a simulator of its own.
+#[derive(Debug)]
+pub struct Impostor(pub fn(f64, &mut Random) -> f64);
+
+impl Family for Impostor {
+    fn name(&self) -> &'static str {
+        Poisson.name()
+    }
+
+    fn slots(&self) -> &[Slot] {
+        Poisson.slots()
+    }
+
+    fn admits(&self, y: f64, size: f64) -> bool {
+        Poisson.admits(y, size)
+    }
+
+    fn support(&self) -> &'static str {
+        Poisson.support()
+    }
+
+    fn constant(&self, y: f64, size: f64) -> f64 {
+        Poisson.constant(y, size)
+    }
+
+    fn evaluate(
+        &self,
+        rows: Rows,
+        eta: &[Buffer],
+        order: Order,
+        values: &mut Buffer,
+        out: Derivatives,
+    ) {
+        Poisson.evaluate(rows, eta, order, values, out);
+    }
+
+    fn moments(&self, size: f64, eta: &[f64]) -> [f64; 2] {
+        Poisson.moments(size, eta)
+    }
+
+    fn simulate(&self, _size: f64, eta: &[f64], random: &mut Random) -> f64 {
+        self.0(eta[0].exp(), random)
+    }
+
+    fn tails(&self, y: f64, size: f64, eta: &[f64]) -> [f64; 2] {
+        Poisson.tails(y, size, eta)
     }
 }

@@ -2,60 +2,11 @@ use std::sync::Arc;
 
 use super::ranks::uniformity;
 use super::*;
-use crate::family::{Buffer, Derivatives, Family, Order, Poisson, Rows, Slot};
 use crate::frame::Frame;
 use crate::math::random::Random;
 use crate::model::{CoefficientPrior, Priors};
+use crate::specimens::Impostor;
 use crate::{Error, Model, ModelOptions, Monitor, Prior};
-
-/// The Poisson density, with a simulator of its own.
-#[derive(Debug)]
-struct Mismatched(fn(f64, &mut Random) -> f64);
-
-impl Family for Mismatched {
-    fn name(&self) -> &'static str {
-        "mismatched"
-    }
-
-    fn slots(&self) -> &[Slot] {
-        Poisson.slots()
-    }
-
-    fn admits(&self, y: f64, size: f64) -> bool {
-        Poisson.admits(y, size)
-    }
-
-    fn support(&self) -> &'static str {
-        Poisson.support()
-    }
-
-    fn constant(&self, y: f64, size: f64) -> f64 {
-        Poisson.constant(y, size)
-    }
-
-    fn evaluate(
-        &self,
-        rows: Rows,
-        eta: &[Buffer],
-        order: Order,
-        values: &mut Buffer,
-        out: Derivatives,
-    ) {
-        Poisson.evaluate(rows, eta, order, values, out);
-    }
-
-    fn moments(&self, size: f64, eta: &[f64]) -> [f64; 2] {
-        Poisson.moments(size, eta)
-    }
-
-    fn simulate(&self, _size: f64, eta: &[f64], random: &mut Random) -> f64 {
-        self.0(eta[0].exp(), random)
-    }
-
-    fn tails(&self, y: f64, size: f64, eta: &[f64]) -> [f64; 2] {
-        Poisson.tails(y, size, eta)
-    }
-}
 
 fn check(
     simulator: fn(f64, &mut Random) -> f64,
@@ -72,7 +23,7 @@ fn check(
         additive: Some(CoefficientPrior::Each(Prior::Normal { mean: 0.0, sd: 0.3 })),
         ..Priors::default()
     };
-    let family = Arc::new(Mismatched(simulator));
+    let family = Arc::new(Impostor(simulator));
     let options = ModelOptions { family, priors, ..ModelOptions::default() };
     let model = Model::new("y ~ x + (1 | g)", &frame, options)?;
     calibrate_sampler(&model, &Replication { replicates: 100, draws: 150, seed: 1 }, monitor)

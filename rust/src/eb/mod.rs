@@ -25,6 +25,7 @@ pub const LAPLACE_LIMIT: f64 = 0.5;
 /// A group's posterior is far from normal only where it is wide, and only then needs many nodes.
 const FEW_NODES: usize = 5;
 const MANY_NODES: usize = 15;
+const NARROW_TAU: f64 = 1.2;
 
 /// The settings of [`fit_eb`].
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -137,15 +138,17 @@ pub(crate) fn fit_with_trained_networks(
     let limit = if is_tiny { 0.3 * LAPLACE_LIMIT } else { LAPLACE_LIMIT };
     let is_needed =
         options.method == Method::Marginal && model.admits_quadrature() && laplace_error > limit;
+    // With two binary rows a group, Laplace's tau is about half of the true one.
+    let narrow = if is_tiny { 0.5 * NARROW_TAU } else { NARROW_TAU };
     let nodes = options.quadrature.unwrap_or(match is_needed {
         false => 1,
-        true if is_tiny || at[model.effects[0].scale] > 1.2 => MANY_NODES,
+        true if at[model.effects[0].scale] > narrow => MANY_NODES,
         true => FEW_NODES,
     });
     let mut search = search.refined(nodes)?;
     let parameters = search.marginal.criterion.parameters(&search.point);
     let log_marginal = search.marginal.log_marginal(&parameters)?;
-    if options.quadrature.is_none() && nodes == FEW_NODES {
+    if options.quadrature.is_none() && nodes == FEW_NODES && !is_tiny {
         // Here quadrature matters by moving the maximum, and Laplace's curvature is as good.
         search.marginal.use_nodes(1);
     }

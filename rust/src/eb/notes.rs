@@ -3,6 +3,7 @@
 use std::f64::consts::FRAC_PI_2;
 
 use crate::error::quoted;
+use crate::linalg::dense::{inverse, try_cholesky};
 use crate::marginal::{Method, Search};
 use crate::model::{Kind, Model, Priors};
 use crate::posterior::approximation::Approximation;
@@ -14,8 +15,10 @@ fn separating<'a>(model: &'a Model, fit: &Approximation) -> Vec<&'a str> {
     let (total, mut names) = (fit.covariance.total(), Vec::new());
     for (predictor, correlation) in model.predictors.iter().zip(&model.correlations) {
         let is_bounded = model.outcomes[predictor.outcome].family.range().0.is_finite();
-        let Some(factor) = correlation.clone().cholesky().filter(|_| is_bounded) else { continue };
-        let inflation = factor.inverse();
+        let Some(factor) = is_bounded.then(|| try_cholesky(correlation.clone())).flatten() else {
+            continue;
+        };
+        let inflation = inverse(&factor);
         let lost = predictor
             .unpenalised()
             .enumerate()

@@ -35,9 +35,13 @@ pub(crate) fn is_worthwhile(marginal: &Marginal) -> bool {
     let [rows, groups, width, effects] =
         [model.rows(), model.strata().size(), marginal.working.width(), model.effects.len()]
             .map(|size| size as f64);
+    let pass = match super::scatter::is_sufficient(model) {
+        true => 3.0 * (groups * (5.0 + 0.4 * width) + width * width),
+        false => f64::INFINITY,
+    };
+    let pass = pass.min(rows * (1.0 + effects + 0.2 * width) + 2.0 * solution);
     // With few rows to spare, sigma and the lower level form a funnel that only collapsing removes.
-    rows < 2.0 * (width + groups)
-        || marginal.cost() < 2e4 + 2.0 * (rows * (1.0 + effects + 0.2 * width) + 2.0 * solution)
+    rows < 2.0 * (width + groups) || marginal.cost() < 2e4 + 2.0 * pass
 }
 
 impl<'a> Collapsed<'a> {

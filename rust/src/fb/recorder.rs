@@ -1,5 +1,6 @@
 //! Stores the draws of parallel streams by parameter.
 
+use crate::math::pages::zeros;
 use crate::model::Model;
 use crate::{Result, parallel};
 
@@ -57,7 +58,7 @@ pub(crate) fn record<R: Send>(
 ) -> Result<Run<R>> {
     let count = streams * draws;
     let mut parameters = vec![vec![0.0; count]; model.parameters.len()];
-    let mut effects = vec![0.0; count * model.strata().size()];
+    let mut effects = zeros(count * model.strata().size());
     let mut by_stream: Vec<Vec<&mut [f64]>> = (0..streams).map(|_| Vec::new()).collect();
     for column in parameters.iter_mut().map(Vec::as_mut_slice).chain(effects.chunks_mut(count)) {
         by_stream.iter_mut().zip(column.chunks_mut(draws)).for_each(|(all, part)| all.push(part));

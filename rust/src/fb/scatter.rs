@@ -1,4 +1,4 @@
-//! The likelihood of Gaussian outcomes with correlated residuals, from sums of squares alone.
+//! The likelihood of a Gaussian outcome, or several with correlated residuals, from sums of squares alone.
 //!
 //! With S the residuals' sums of products in units of their SDs, Q the inverse of their correlation
 //! matrix and n the rows, it is (n ln det Q - tr Q S) / 2 - n sum ln sigma. S is the scatter within
@@ -7,7 +7,7 @@
 use nalgebra::DMatrix;
 
 use super::Likelihood;
-use crate::math::vector::{combine, dot, gram, multiply, project, sum};
+use crate::math::vector::{combine, dot, gram, multiply, project, short_dot, sum};
 use crate::model::Model;
 use crate::model::covariance::{angle_places, correlation_root, correlation_slope};
 use crate::model::predictor::Predictor;
@@ -43,7 +43,8 @@ pub(crate) fn is_sufficient(model: &Model) -> bool {
                 && model.designs[index].offset.is_none()
         }
     };
-    model.outcomes.len() > 1
+    model.outcomes[0].family.is_gaussian()
+        && model.outcomes[0].predictors.len() == 2
         && model.residual_block().0 == model.outcomes.len()
         && model.outcomes.iter().all(|outcome| outcome.weights.is_none())
         && model.groupings.len() <= 1
@@ -119,9 +120,7 @@ impl Likelihood for Scatter<'_> {
         let [squares, inverse, precision, product, excess] = matrices;
         let across = |k: usize, l: usize| {
             let (block, other): (&DMatrix<f64>, &Vec<f64>) = (&within[k][l], &contrasts[l]);
-            let times =
-                move |column: &[f64]| column.iter().zip(other).map(|(a, b)| a * b).sum::<f64>();
-            block.as_slice().chunks_exact(other.len()).map(times)
+            block.as_slice().chunks_exact(other.len()).map(|column| short_dot(column, other))
         };
         for (k, l) in (0..units.len()).flat_map(|k| (0..=k).map(move |l| (k, l))) {
             let inside: f64 = across(k, l).zip(&contrasts[k]).map(|(a, b)| a * b).sum();

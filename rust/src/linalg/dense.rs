@@ -2,6 +2,7 @@
 
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn, SymmetricEigen};
 
+use super::large::Root;
 use crate::math::elementary::Product;
 use crate::math::simd::{LANES, apply, vectorised};
 use crate::math::vector::total;
@@ -10,9 +11,30 @@ use crate::{Error, Result};
 /// A column is collinear when others explain all but this share of its variance.
 pub(crate) const COLLINEAR: f64 = 1e-11;
 
+/// From this many rows on, the blocked algorithms are faster. They can also be interrupted.
+const LARGE: usize = 48;
+
+/// The Cholesky factorisation of `matrix`, if it is positive definite.
+pub(crate) fn try_cholesky(matrix: DMatrix<f64>) -> Option<Cholesky<f64, Dyn>> {
+    match matrix.nrows() {
+        0..LARGE => matrix.cholesky(),
+        _ => Root::new(matrix).map(|root| Cholesky::pack_dirty(root.0)),
+    }
+}
+
 /// The Cholesky factorisation of `matrix`, which is called `what` if that fails.
 pub(crate) fn cholesky(matrix: DMatrix<f64>, what: &str) -> Result<Cholesky<f64, Dyn>> {
-    matrix.cholesky().ok_or_else(|| Error::Numerical(format!("{what} is not positive definite")))
+    try_cholesky(matrix).ok_or_else(|| Error::Numerical(format!("{what} is not positive definite")))
+}
+
+/// The inverse of the matrix that `factor` is of.
+pub(crate) fn inverse(factor: &Cholesky<f64, Dyn>) -> DMatrix<f64> {
+    if factor.l_dirty().nrows() < LARGE {
+        return factor.inverse();
+    }
+    let mut inverse = DMatrix::clone(Root::from(factor.l()).inverse());
+    inverse.fill_upper_triangle_with_lower_triangle();
+    inverse
 }
 
 /// The log determinant of the matrix that `factor` is of.
@@ -79,7 +101,7 @@ impl Equilibrated {
     /// Makes the matrix positive definite, if it is not, by taking each eigenvalue's magnitude.
     /// Returns the lowest eigenvalue with its vector in that case.
     pub fn make_positive(&mut self) -> Result<Option<(f64, DVector<f64>)>> {
-        if self.matrix.clone().cholesky().is_some() {
+        if try_cholesky(self.matrix.clone()).is_some() {
             return Ok(None);
         }
         let mut parts = eigen(self.matrix.clone())?;
@@ -103,7 +125,7 @@ impl Equilibrated {
 
     /// The inverse, in the units of the original matrix.
     pub fn inverse(self, what: &str) -> Result<DMatrix<f64>> {
-        let inverse = cholesky(self.matrix, what)?.inverse();
+        let inverse = inverse(&cholesky(self.matrix, what)?);
         Ok(inverse.map_with_location(|i, j, entry| entry / (self.roots[i] * self.roots[j])))
     }
 }
@@ -112,6 +134,10 @@ impl Equilibrated {
 /// column of which the earlier ones leave less than the share `tolerance` unexplained.
 pub(crate) fn collinear_sets(correlation: &DMatrix<f64>, tolerance: f64) -> Vec<Vec<usize>> {
     let size = correlation.nrows();
+    let is_clear = |root: &DMatrix<f64>| (0..size).all(|k| root[(k, k)].powi(2) > 2.0 * tolerance);
+    if size >= LARGE && Root::new(correlation.clone()).is_some_and(|root| is_clear(&root.0)) {
+        return Vec::new();
+    }
     // The transposed Cholesky factor of the columns kept so far.
     let mut upper = DMatrix::<f64>::zeros(size, size);
     let (mut kept, mut sets) = (Vec::new(), Vec::new());

@@ -111,6 +111,15 @@ fn examples() -> [Example; 7] {
 }
 
 #[test]
+fn a_scale_that_has_overflowed_has_no_factor() {
+    let stratum = |groups, effect| Stratum { groups, effects: effect..effect + 1 };
+    let cells = vec![Vec::new(), vec![[0, 0], [1, 0], [2, 1]], Vec::new()];
+    let strata = Strata::new(vec![stratum(3, 0), stratum(2, 1)], 2, cells);
+    let lambda = DMatrix::identity(2, 2) * f64::INFINITY;
+    assert!(strata.factor(&vec![1.0; strata.pattern.len()], &lambda).is_none());
+}
+
+#[test]
 fn factors_solve_invert_and_colour_as_dense_ones_do() {
     for example in examples() {
         let (pattern, (dense, _)) = (&example.strata.pattern, example.eliminate(&example.lambda));

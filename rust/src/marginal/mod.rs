@@ -40,7 +40,7 @@ pub(crate) use search::Search;
 
 use crate::family::Role;
 use crate::linalg::bordered::{Bordered, Reduced, combination};
-use crate::linalg::dense::{Equilibrated, cholesky, select};
+use crate::linalg::dense::{Equilibrated, cholesky, select, try_cholesky};
 use crate::linalg::sparse::Factor;
 use crate::math::vector::sum;
 use crate::model::Model;
@@ -128,7 +128,7 @@ impl<'a> Marginal<'a> {
 
     /// Whether evaluations cost so little that there is no point in saving any.
     fn is_cheap(&self) -> bool {
-        self.rows.is_none() && self.cost() < 5e4
+        self.rows.is_none() && self.cost() < 3e3
     }
 
     /// The error that rounding leaves in the criterion and its gradient. The first stratum is swept
@@ -173,7 +173,7 @@ impl<'a> Marginal<'a> {
         if criterion.followed.is_empty() {
             return DMatrix::zeros(0, 0).cholesky();
         }
-        select(&self.precision(at), &criterion.followed, &criterion.followed).cholesky()
+        try_cholesky(select(&self.precision(at), &criterion.followed, &criterion.followed))
     }
 
     /// l plus the log priors. Overwrites `gradient`.

@@ -8,7 +8,8 @@ use super::Marginal;
 use crate::Result;
 use crate::family::Role;
 use crate::math::elementary::{exp, ln};
-use crate::math::vector::combine;
+use crate::math::simd::{apply, vectorised};
+use crate::math::vector::{add_product, combine, dot, sum};
 use crate::model::Model;
 use crate::model::sweep::{Point, Sweeper};
 use crate::parallel::Monitor;
@@ -27,6 +28,34 @@ impl Model {
     }
 }
 
+/// Turns each node's logarithms of its terms into its shares of the groups' sums, and returns the sum
+/// over groups of the logarithm of that times the SD.
+#[apply(vectorised)]
+fn normalise(shares: &mut [Vec<f64>], sds: &[f64]) -> f64 {
+    let (mut tops, mut totals) = (vec![f64::MIN; sds.len()], vec![0.0; sds.len()]);
+    for terms in &*shares {
+        for (top, term) in tops.iter_mut().zip(terms) {
+            *top = top.max(*term);
+        }
+    }
+    for terms in &mut *shares {
+        for ((term, top), total) in terms.iter_mut().zip(&tops).zip(&mut totals) {
+            // Beyond a link's range there is no mass.
+            *term = exp(term.max(f64::MIN) - top);
+            *total += *term;
+        }
+    }
+    for ((top, total), sd) in tops.iter_mut().zip(&mut totals).zip(sds) {
+        (*top, *total) = (*top + ln(*total * sd), 1.0 / *total);
+    }
+    for terms in shares {
+        for (term, inverse) in terms.iter_mut().zip(&totals) {
+            *term *= inverse;
+        }
+    }
+    sum(&tops)
+}
+
 /// The integral by `rule` about `modes`, whose precisions are `pivots`.
 pub(super) fn integrate(
     (sweeper, rule): (&mut Sweeper, &[(f64, f64)]),
@@ -35,53 +64,37 @@ pub(super) fn integrate(
     monitor: &Monitor,
 ) -> Result<Integral> {
     let (scale, groups) = (sweeper.model.effects[0].scale, modes.len());
-    let sds: Vec<f64> = pivots.iter().map(|pivot| pivot.sqrt().recip()).collect();
-    let nodes = |z: f64| modes.iter().zip(&sds).map(move |(mode, sd)| mode + sd * z);
-    let effects = |z: f64| -> Vec<f64> { nodes(z).map(|v| at[scale] * v).collect() };
-    let (mut shares, mut tops) = (Vec::new(), vec![f64::MIN; groups]);
+    let (tau, sds) = (at[scale], Vec::from_iter(pivots.iter().map(|pivot| pivot.sqrt().recip())));
+    let place = |z: f64| modes.iter().zip(&sds).map(move |(mode, sd)| mode + sd * z);
+    let (mut shares, mut effects) = (Vec::new(), vec![0.0; groups]);
     for &(z, weight) in rule {
         monitor.check()?;
-        let values = sweeper.group_log_likelihoods(Point { parameters: at, effects: &effects(z) });
-        // Beyond a link's range there is no mass.
-        let term =
-            |(value, v): (&f64, f64)| (value + 0.5 * (z * z - v * v) + weight.ln()).max(f64::MIN);
-        let terms: Vec<f64> = values.iter().zip(nodes(z)).map(term).collect();
-        tops.iter_mut().zip(&terms).for_each(|(top, term)| *top = top.max(*term));
-        shares.push(terms);
+        effects.iter_mut().zip(place(z)).for_each(|(u, v)| *u = tau * v);
+        let values = sweeper.group_log_likelihoods(Point { parameters: at, effects: &effects });
+        let lift = 0.5 * z * z + weight.ln();
+        shares.push(values.iter().zip(place(z)).map(|(h, v)| h + lift - 0.5 * v * v).collect());
     }
-    let mut totals = vec![0.0; groups];
-    for terms in &mut shares {
-        terms.iter_mut().zip(&tops).for_each(|(term, top)| *term = exp(*term - top));
-        combine(&mut totals, &[&terms[..]], 0, &[1.0]);
-    }
-    let mut integral = Integral {
-        value: (0..groups).map(|group| tops[group] + ln(totals[group] * sds[group])).sum(),
-        gradient: vec![0.0; at.len()],
-        by_mode: vec![0.0; groups],
-        by_log_sd: vec![1.0; groups],
-    };
-    let (mut slopes, mut scores) = (vec![0.0; at.len()], vec![0.0; groups]);
-    for (&(z, _), shares) in rule.iter().zip(&mut shares) {
-        shares.iter_mut().zip(&totals).for_each(|(share, total)| *share /= total);
+    let (value, mut gradient) = (normalise(&mut shares, &sds), vec![0.0; at.len()]);
+    let (mut slopes, [mut scores, mut nodes, mut by_mode, mut by_sd]) =
+        (gradient.clone(), [(); 4].map(|()| vec![0.0; groups]));
+    for (&(z, _), shares) in rule.iter().zip(&shares) {
+        nodes.iter_mut().zip(place(z)).for_each(|(node, v)| *node = v);
         // A node of no weight stands at the mode instead, where the derivatives are finite.
-        let placed = effects(z).into_iter().zip(&*shares).zip(modes);
-        let placed: Vec<f64> = placed
-            .map(|((u, share), mode)| if *share > 1e-200 { u } else { at[scale] * mode })
-            .collect();
-        sweeper.shared_gradient(
-            (Point { parameters: at, effects: &placed }, shares),
-            &mut slopes,
-            &mut scores,
-        );
-        combine(&mut integral.gradient, &[&slopes[..]], 0, &[1.0]);
-        for (group, v) in nodes(z).enumerate() {
-            let slope = at[scale] * scores[group] - shares[group] * v;
-            integral.gradient[scale] += scores[group] * v;
-            integral.by_mode[group] += slope;
-            integral.by_log_sd[group] += slope * sds[group] * z;
+        for (((u, v), mode), share) in effects.iter_mut().zip(&nodes).zip(modes).zip(shares) {
+            *u = tau * if *share > 1e-200 { *v } else { *mode };
+        }
+        let point = Point { parameters: at, effects: &effects };
+        sweeper.shared_gradient((point, shares), &mut slopes, &mut scores);
+        combine(&mut gradient, &[&slopes[..]], 0, &[1.0]);
+        gradient[scale] += dot(&scores, &nodes);
+        for (out, weight) in [(&mut by_mode, 1.0), (&mut by_sd, z)] {
+            combine(out, &[&scores[..]], 0, &[weight * tau]);
+            add_product(out, -weight, shares, &nodes);
         }
     }
-    Ok(integral)
+    let mut by_log_sd = vec![1.0; groups];
+    add_product(&mut by_log_sd, 1.0, &by_sd, &sds);
+    Ok(Integral { value, gradient, by_mode, by_log_sd })
 }
 
 impl Marginal<'_> {

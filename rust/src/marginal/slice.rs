@@ -9,7 +9,7 @@ use nalgebra::{Cholesky, DMatrix, Dyn};
 
 use super::Marginal;
 use crate::linalg::bordered::{Reduced, combination};
-use crate::linalg::dense::{log_det, quadratic_form};
+use crate::linalg::dense::{inverse, log_det, quadratic_form};
 use crate::model::priors::Belief;
 
 /// The reduction at some parameters, and each predictor's square root of m there.
@@ -148,7 +148,7 @@ impl Marginal<'_> {
             return Some(0.0);
         }
         let (Slice { reduced, roots, .. }, inverse, model) =
-            (&*self.slice(at)?, factor.inverse(), self.model);
+            (&*self.slice(at)?, inverse(factor), self.model);
         let (followed, owner) =
             (&self.criterion.followed, |index: usize| model.parameters[index].predictor);
         let (mut slope, mut by_log_root) = (reduced.lambda.map(|_| 0.0), vec![0.0; roots.len()]);

@@ -173,8 +173,8 @@ impl<'a> Marginal<'a> {
         self.column_slopes(guess, &mut slopes)?;
         let ridged = select(&precision, &linear, &linear)
             + DMatrix::identity(linear.len(), linear.len()) * 1e-8;
-        let step =
-            ridged.cholesky()?.solve(&DVector::from_fn(linear.len(), |k, _| slopes[linear[k]]));
+        let step = crate::linalg::dense::try_cholesky(ridged)?
+            .solve(&DVector::from_fn(linear.len(), |k, _| slopes[linear[k]]));
         linear.iter().zip(&step).for_each(|(&index, step)| at[index] += step);
         if self.exact.is_some() {
             guess.copy_from_slice(&at);

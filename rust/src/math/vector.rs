@@ -43,6 +43,15 @@ pub(crate) fn total(lanes: [f64; LANES]) -> f64 {
     (half[0] + half[2]) + (half[1] + half[3])
 }
 
+/// As [`dot`], without the cost of choosing a kernel where the vectors are short.
+#[inline]
+pub(crate) fn short_dot(left: &[f64], right: &[f64]) -> f64 {
+    match left.len() {
+        0..16 => left.iter().zip(right).map(|(a, b)| a * b).sum(),
+        _ => dot(left, right),
+    }
+}
+
 /// The sum of `values`.
 #[apply(vectorised)]
 pub(crate) fn sum(values: &[f64]) -> f64 {

@@ -4,7 +4,8 @@
 //! C. That takes third derivatives of the rows, but only C's entries on the pattern.
 
 use super::passes::PullBack;
-use super::sweep::{Evaluated, Need, Point, Sweeper, reserve, scaled};
+use super::sweep::{Point, Sweeper};
+use super::visit::{Evaluated, Need, reserve, scaled};
 use crate::math::vector::{Buffer, add_product, multiply};
 
 /// For each predictor, the derivatives of a sum over rows in it, in its Z and in its Z'.

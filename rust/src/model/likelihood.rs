@@ -43,7 +43,7 @@ fn evaluate_in_own_units(
     out: Derivatives,
 ) {
     let (unit, slots, Derivatives { first, second, third }) = (outcome.units.scale, eta.len(), out);
-    super::sweep::reserve(spare, 2 + slots);
+    super::visit::reserve(spare, 2 + slots);
     let [values, y, own @ ..] = spare.as_mut_slice() else { return };
     own[..slots].clone_from_slice(eta);
     y[..rows.y.len()].copy_from_slice(rows.y);

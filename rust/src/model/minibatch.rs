@@ -5,7 +5,8 @@
 
 use nalgebra::DMatrix;
 
-use super::sweep::{Need, Point, Sweeper};
+use super::sweep::{Point, Sweeper};
+use super::visit::Need;
 use super::working_rows::Products;
 use super::{Model, PullBack};
 use crate::math::vector::{combine, dot, project};

@@ -36,6 +36,7 @@ mod rows;
 mod runs;
 mod simulate;
 pub(crate) mod sweep;
+mod visit;
 pub(crate) mod working;
 mod working_rows;
 

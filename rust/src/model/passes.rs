@@ -6,7 +6,8 @@
 //! A_ab = -sum l_mn z_a z_b, less sum l_m Z' where a and b are one such anchor.
 
 use super::Model;
-use super::sweep::{AtAnchors, Evaluated, Need, Plan, Point, Sums, Sweeper, reserve, scaled};
+use super::sweep::{AtAnchors, Point, Sweeper};
+use super::visit::{Evaluated, Need, Plan, Sums, reserve, scaled};
 use crate::math::vector::{Buffer, add_product, multiply, project, sum};
 
 /// Turns derivatives in the rows' predictors into derivatives in the effects, the globals or both.

@@ -11,6 +11,7 @@ use super::{CoefficientPrior, Kind, Model, Parameter, Part, Units};
 use crate::family::{Link, Role};
 use crate::linalg::dense::cholesky;
 use crate::math::elementary::{Product, hyperbolic};
+use crate::math::vector::short_dot;
 use crate::prior::{DEFAULT_SCALE, DEFAULT_SLOPE_SD};
 use crate::{Error, Prior, Result};
 
@@ -262,6 +263,9 @@ impl JointPrior {
     ) -> f64 {
         let (mut total, mut sds) = (0.0, Product::default());
         let mut columns = self.precision.as_slice().chunks_exact(self.whitened.len().max(1));
+        let ends = self.whitened.first().zip(self.whitened.last());
+        let run = ends.map(|(&first, &last)| &at[first..=last]);
+        let run = run.filter(|run| run.len() == self.whitened.len());
         for index in indices {
             let x = at[index];
             let (value, slope) = match self.beliefs[index] {
@@ -271,8 +275,11 @@ impl JointPrior {
                     (value + x, slope * x.exp() + 1.0)
                 }
                 Belief::Whitened => {
-                    let column = columns.next().unwrap_or_default().iter().zip(&self.whitened);
-                    let slope = -column.map(|(entry, &other)| entry * at[other]).sum::<f64>();
+                    let column = columns.next().unwrap_or_default();
+                    let slope = -run.map_or_else(
+                        || column.iter().zip(&self.whitened).map(|(entry, &k)| entry * at[k]).sum(),
+                        |run| short_dot(column, run),
+                    );
                     (0.5 * x * slope, slope)
                 }
                 Belief::Shared(scale) => {

@@ -207,7 +207,7 @@ impl Residuals {
         spare: &mut Vec<Buffer>,
     ) -> f64 {
         let (size, rows, slots) = (self.outcomes.len(), block.rows.len(), eta.len());
-        super::sweep::reserve(spare, 3 * size + pair(0, size) + 1);
+        super::visit::reserve(spare, 3 * size + pair(0, size) + 1);
         let (factors, rest) = spare.split_at_mut(2 * size);
         let (pulls, matrix) = rest.split_at_mut(size);
         let (residuals, inverse_sds) = factors.split_at_mut(size);

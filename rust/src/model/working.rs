@@ -9,7 +9,8 @@
 
 use nalgebra::DMatrix;
 
-use super::sweep::{Need, Point, Sweeper};
+use super::sweep::{Point, Sweeper};
+use super::visit::Need;
 use super::working_rows::{Direction, Products};
 use super::{Kind, Model};
 use crate::linalg::bordered::Bordered;

@@ -4,7 +4,8 @@ use nalgebra::DMatrix;
 
 use super::Model;
 use super::likelihood::ONES;
-use super::sweep::{Evaluated, Need, Plan, Point, Sums, Sweeper, reserve, scaled};
+use super::sweep::{Point, Sweeper};
+use super::visit::{Evaluated, Need, Plan, Sums, reserve, scaled};
 use crate::family::Role;
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{Buffer, add_product, combine, dot, multiply, project, sum};

@@ -3,9 +3,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::stored::Value;
 use super::*;
 use crate::eb::SampleOptions;
-use crate::family::{Derivatives, Family, Order, Poisson, Rows, Slot};
-use crate::math::random::Random;
-use crate::math::vector::Buffer;
+use crate::family::Poisson;
 use crate::posterior::PredictOptions;
 use crate::{EbOptions, FbOptions, ModelOptions, Monitor, fit_eb, fit_fb, specimens};
 
@@ -41,50 +39,10 @@ fn a_fit_comes_back_from_its_file() {
     assert!(matches!(fit.save(folder.path().join("no/fit")), Err(Error::Io { .. })));
 }
 
-/// A user's family that borrows a built-in name.
-#[derive(Debug)]
-struct Namesake;
-
-impl Family for Namesake {
-    fn name(&self) -> &'static str {
-        Poisson.name()
-    }
-    fn slots(&self) -> &[Slot] {
-        Poisson.slots()
-    }
-    fn admits(&self, y: f64, size: f64) -> bool {
-        Poisson.admits(y, size)
-    }
-    fn support(&self) -> &'static str {
-        Poisson.support()
-    }
-    fn constant(&self, y: f64, size: f64) -> f64 {
-        Poisson.constant(y, size)
-    }
-    fn evaluate(
-        &self,
-        rows: Rows,
-        eta: &[Buffer],
-        order: Order,
-        at: &mut Buffer,
-        out: Derivatives,
-    ) {
-        Poisson.evaluate(rows, eta, order, at, out);
-    }
-    fn moments(&self, size: f64, eta: &[f64]) -> [f64; 2] {
-        Poisson.moments(size, eta)
-    }
-    fn simulate(&self, size: f64, eta: &[f64], random: &mut Random) -> f64 {
-        Poisson.simulate(size, eta, random)
-    }
-    fn tails(&self, y: f64, size: f64, eta: &[f64]) -> [f64; 2] {
-        Poisson.tails(y, size, eta)
-    }
-}
-
 #[test]
 fn a_users_family_is_refused() {
-    let options = ModelOptions { family: Arc::new(Namesake), ..ModelOptions::default() };
+    let family = Arc::new(specimens::Impostor(|mean, random| random.poisson(mean)));
+    let options = ModelOptions { family, ..ModelOptions::default() };
     let refused = to_bytes(Subject::Model(&model("count ~ x", options)), "");
     assert!(matches!(refused, Err(Error::Input(text)) if text.contains("cannot hold its code")));
 }
