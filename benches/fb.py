@@ -48,11 +48,11 @@ def bulk_rate(row):
     return row["bulk ESS"] / row["seconds"]
 
 
-def measure_peers(workload, frame, every_form):
+def measure_peers(workload, frame, options):
     """Each run's row of the table, and its draws."""
     design = Design(workload, frame)
-    for centred in [True, False] if every_form else workload.forms:
-        for peer, run in peers.run_all(design, centred, SEED, workload.brief):
+    for centred in [True, False] if options.every_form else workload.forms:
+        for peer, run in peers.run_all(design, centred, SEED, workload.brief, options.peers):
             sampler = f"{peer}, {'centred' if centred else 'non-centred'}"
             yield rates(workload, sampler, run.draws, run.seconds, run.divergences), run.draws
 
@@ -64,7 +64,7 @@ def measure(workload, options, target):
     ours = rates(workload, "robbins", draws, seconds)
     if options.alone:
         return None, [ours]
-    runs = list(measure_peers(workload, frame, options.every_form))
+    runs = list(measure_peers(workload, frame, options))
     best, best_draws = max(runs, key=lambda run: run[0]["ESS/s"])
 
     gap = chains.largest_gap(draws, best_draws)
@@ -86,6 +86,7 @@ def measure(workload, options, target):
 def main(title, method, everything, target):
     parser = suite.parser(method)
     parser.add_argument("--every-form", action="store_true", help="run both parametrisations")
+    parser.add_argument("--peers", default="", metavar="REGEX", help="the samplers to run")
     options = parser.parse_args()
     suite.heading(title, method, ["nutpie", "pymc", "arviz"], [peers.cmdstan_version()])
     results = [measure(each, options, target) for each in suite.chosen(everything, options.only)]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -127,10 +128,12 @@ def run_nutpie(design, centred, seed, program, adaptation):
     return Run(design.named(raw, centred), seconds, int(trace.sample_stats["diverging"].sum()))
 
 
-def run_all(design, centred, seed, brief):
+def run_all(design, centred, seed, brief, only):
     """Each peer's name and its run, at default settings unless CmdStan's is `brief`."""
-    yield "CmdStan", run_cmdstan(design, centred, seed, **(BRIEF_CMDSTAN if brief else {}))
+    if re.search(only, "CmdStan"):
+        yield "CmdStan", run_cmdstan(design, centred, seed, **(BRIEF_CMDSTAN if brief else {}))
     # nutpie's Stan route needs BridgeStan's C++ sources, which no package registry carries.
     program = nutpie.compile_pymc_model(pymc_model.build(design, centred))
-    for label, adaptation in [("diagonal", "diag"), ("low-rank", "low_rank")]:
-        yield f"nutpie {label}", run_nutpie(design, centred, seed, program, adaptation)
+    for name, adaptation in [("nutpie diagonal", "diag"), ("nutpie low-rank", "low_rank")]:
+        if re.search(only, name):
+            yield name, run_nutpie(design, centred, seed, program, adaptation)

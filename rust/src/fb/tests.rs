@@ -57,7 +57,7 @@ fn sums_of_squares_give_the_likelihood_of_the_rows() {
         assert!((ours - rows).abs() < 1e-11 * rows.abs(), "{name}: {ours} against {rows}");
         checked += 1;
     }
-    assert_eq!(checked, 2);
+    assert_eq!(checked, 4);
 }
 
 #[test]

@@ -6,7 +6,9 @@
 use nalgebra::DMatrix;
 
 use crate::family::{Role, Weight};
+use crate::math::vector::largest;
 use crate::model::Model;
+use crate::model::effects::Effect;
 use crate::model::sweep::{Point, Sweeper};
 
 /// Z'Z under the rows' known weights and precisions.
@@ -30,9 +32,15 @@ pub(super) fn applies(model: &Model) -> bool {
         && weight(model, &vec![0.0; model.parameters.len()]).is_some()
 }
 
-/// Whether the tails at `at` are too heavy for a variance. Spikes are then the rule.
-pub(super) fn is_wild(model: &Model, at: &[f64]) -> bool {
+/// Whether the tails at `at` are too heavy for a variance, when spikes are the rule, or one of the
+/// `effects` is so far out that it has taken an outlier from the tails.
+pub(super) fn is_wild(model: &Model, at: &[f64], effects: &[f64]) -> bool {
+    const FAR_OUT: f64 = 4.0;
+    let is_far_out = |(index, effect): (usize, &Effect)| {
+        largest(&effects[model.strata().range(index)]) > FAR_OUT * at[effect.scale]
+    };
     !model.outcomes[0].family.moments(1.0, &references(model, at))[1].is_finite()
+        || model.effects.iter().enumerate().any(is_far_out)
 }
 
 impl Expected {

@@ -3,7 +3,7 @@
 use nalgebra::DVector;
 
 use super::climber::Climber;
-use super::{Goal, Local, Marginal, ScaleMap};
+use super::{Goal, Local, Marginal, ScaleMap, expected};
 use crate::model::{Kind, Model};
 use crate::optim::Maximum;
 use crate::parallel::Monitor;
@@ -79,20 +79,25 @@ impl<'a> Search<'a> {
         (goal, held): (Goal, &[(usize, f64)]),
         monitor: &'a Monitor,
     ) -> Result<Self> {
-        let observed = Self::from_starts(Marginal::new(model, (goal, held), monitor)?, goal);
-        let is_sound = |search: &Self| {
-            let at = search.marginal.criterion.parameters(&search.point);
-            search.converged && search.rivals.is_empty() && !super::expected::is_wild(model, &at)
-        };
+        let mut observed = Self::from_starts(Marginal::new(model, (goal, held), monitor)?, goal);
         if goal.is_classical()
-            || !super::expected::applies(model)
-            || observed.as_ref().is_ok_and(is_sound)
+            || !expected::applies(model)
+            || observed.as_mut().is_ok_and(Self::is_tame)
         {
             return observed;
         }
         let (mut marginal, guess) = Marginal::new(model, (goal, held), monitor)?;
         marginal.rows.iter_mut().for_each(|laplace| laplace.use_expected());
         Self::from_starts((marginal, guess), goal)
+    }
+
+    /// Whether a heavy-tailed model's maximum shows no sign of having been led astray by outliers.
+    fn is_tame(&mut self) -> bool {
+        let (model, at) = (self.marginal.model, self.marginal.criterion.parameters(&self.point));
+        let effects = self.marginal.conditional(&at).map(|(effects, _)| effects);
+        self.converged
+            && self.rivals.is_empty()
+            && effects.is_some_and(|effects| !expected::is_wild(model, &at, &effects))
     }
 
     fn from_starts((marginal, guess): (Marginal<'a>, Vec<f64>), goal: Goal) -> Result<Self> {

@@ -3,7 +3,7 @@
 //! A model is a list of outcomes, a predictor for each slot of each outcome, and the groupings that
 //! the predictors use. Its *parameters* are one vector: for each predictor its reference and then
 //! its coefficients (together the *globals*), followed by the *scales*, among which are the angles
-//! that give correlations. The group *effects* u are another vector, laid out by [`Strata`]; a
+//! that give correlations. The group *effects* u are another vector, laid out by `Strata`; a
 //! group's *anchor* theta_g is its predictor's reference plus its intercept effect.
 //!
 //! All are in standard units, where columns are centred and scaled and so is an outcome with an

@@ -9,8 +9,11 @@ fn minibatches_average_to_the_whole_likelihood_and_its_gradient() {
     let mut random = Random::new(3, 0);
     for (name, model) in models() {
         let mut draw = |length| (0..length).map(|_| 0.2 * random.normal()).collect::<Vec<f64>>();
-        let [origin, at] =
-            [(); 2].map(|()| [model.parameters.len(), model.strata().size()].map(&mut draw));
+        let [origin, at] = [(); 2].map(|()| {
+            let mut point = [model.parameters.len(), model.strata().size()].map(&mut draw);
+            model.locations().for_each(|own| point[0][own.reference()] += own.centre);
+            point
+        });
         let [origin, point] =
             [&origin, &at].map(|[parameters, effects]| Point { parameters, effects });
         let mut batches = Minibatches::new(&model, origin, 2);
