@@ -20,6 +20,8 @@ answers <- list(
 )
 
 times <- c()
-while (sum(times) < 1) times <- c(times, system.time(fit <- eval(call))[["elapsed"]])
+while (sum(times) < 1) {
+  times <- c(times, system.time(fit <- eval(call), gcFirst = FALSE)[["elapsed"]])
+}
 values <- c(milliseconds = 1000 * min(times), answers[[arguments[1]]](fit))
 write.csv(data.frame(name = names(values), value = values), path("out.csv"), row.names = FALSE)

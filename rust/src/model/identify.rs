@@ -15,19 +15,20 @@ use crate::{Error, Result, parallel};
 
 /// The correlation matrix of centred columns.
 fn correlation(columns: &[&[f64]], weights: Option<&[f64]>) -> DMatrix<f64> {
-    const PIECE: usize = 256 * BLOCK;
     let (width, rows) = (columns.len(), columns.first().map_or(0, |column| column.len()));
+    // Each piece has a matrix of its own, so there are at most eight.
+    let piece = rows.div_ceil(8 * BLOCK).max(1024 / width.max(1)).max(8) * BLOCK;
     let mut total = DMatrix::zeros(width, width);
-    for piece in parallel::map((0..rows).step_by(PIECE), |start| {
+    for part in parallel::map((0..rows).step_by(piece), |start| {
         let (mut gram, mut scratch) = (DMatrix::zeros(width, width), Buffer::filled(0.0));
-        for first in (start..rows.min(start + PIECE)).step_by(BLOCK) {
+        for first in (start..rows.min(start + piece)).step_by(BLOCK) {
             let length = BLOCK.min(rows - first);
             let weights = weights.map_or(&[1.0; BLOCK][..], |weights| &weights[first..]);
             add_gram(gram.as_mut_slice(), columns, first, &weights[..length], &mut scratch);
         }
         gram
     }) {
-        total += piece;
+        total += part;
     }
     total.fill_lower_triangle_with_upper_triangle();
     Equilibrated::new(&total).matrix

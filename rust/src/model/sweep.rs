@@ -12,7 +12,9 @@ use super::visit::{Evaluated, Need, Plan, Sums, reserve};
 use crate::math::vector::{Buffer, add_product, combine};
 use crate::parallel;
 
+/// The fewest blocks in a shard; fewer where they have more than this many columns in all.
 const BLOCKS_IN_A_SHARD: usize = 32;
+const COLUMNS_IN_A_SHARD: usize = 768;
 /// The most shards; fewer where groups are crossed, since each then sums over all of their cells.
 const MOST_SHARDS: [usize; 2] = [32, 8];
 /// Derivatives are remembered if they take no more than this many buffers a block, or in all.
@@ -113,7 +115,8 @@ impl<'a> Sweeper<'a> {
         };
         // An even number of equal shards keeps two threads equally busy.
         let most = MOST_SHARDS[usize::from(model.strata().chain < model.groupings.len())];
-        let pairs = (all.len() / (2 * BLOCKS_IN_A_SHARD)).min(most / 2);
+        let least = (COLUMNS_IN_A_SHARD / model.parameters.len()).clamp(8, BLOCKS_IN_A_SHARD);
+        let pairs = (all.len() / (2 * least)).min(most / 2);
         let shards: Vec<Shard> =
             all.chunks(all.len().div_ceil((2 * pairs).max(1))).map(shard).collect();
         let cells = |index: usize| model.layout.cells[index];
