@@ -126,7 +126,9 @@ if __name__ == "__main__":
     suite.heading("Rivals", __doc__, ["glmm", "mixedlm-rs", "gpboost"], versions)
     warnings.simplefilter("ignore")
     multiprocessing.set_forkserver_preload(["gpboost", "mixedlm_rs", "eb", "unseen"])
-    everything = unseen.PUBLIC + unseen.shapes(10_000) + workloads.simulations(5)[1:] + workloads.REAL[::2]
+    everything = (
+        unseen.PUBLIC + unseen.shapes(10_000) + workloads.simulations(5)[1:] + workloads.REAL[::2]
+    )
     chosen = list(suite.chosen(everything, only))
     suite.table(rows := [measure(workload) for workload in chosen])
     others = [row for row, each in zip(rows, chosen, strict=True) if each.family != "gaussian"]

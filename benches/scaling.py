@@ -21,6 +21,7 @@ SIZES = {
     "rows": (1000, 1000, 1000),
     "rows and groups": (10_000, 100, 1000),
     "draws": (1000, 100, 10_000),
+    "100 times the rows": (10_000, 1000, 1000),
 }
 
 
@@ -41,7 +42,9 @@ def cost(family, method, size):
 
 
 def measure(family, method):
-    sizes = [size for size in SIZES if method == "FB" or size != "draws"]
+    sizes = [
+        size for size in SIZES if size != ("draws" if method == "EB" else "100 times the rows")
+    ]
     base, *others = (memory.in_fresh_process(cost, family, method, size) for size in sizes)
     row = {"family": family, "fit": method, "seconds": base[0], "MB": base[1]}
     for size, (seconds, megabytes) in zip(sizes[1:], others, strict=True):
