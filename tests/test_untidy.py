@@ -172,6 +172,7 @@ def test_a_label_typed_as_a_number_and_as_text_is_shown():
         rb.Model(FORMULA, frame)
 
 
-def test_two_spellings_of_one_accent_are_shown():
+@pytest.mark.parametrize("spelling", ["Zu\u0308rich", "Zürich."])
+def test_two_spellings_of_one_label_are_shown(spelling):
     with pytest.warns(rb.DataWarning, match="rich"):
-        rb.Model(FORMULA, with_cell("g", "Zu\u0308rich"))
+        rb.Model(FORMULA, with_cell("g", spelling))

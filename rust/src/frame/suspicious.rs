@@ -11,15 +11,16 @@ use crate::error::quoted;
 /// A factor may have this many levels that are amounts or bands, such as "10 mg" or "18-24".
 const MOST_CLASSES: usize = 20;
 /// How files and spreadsheets mark a missing value, once folded.
-const GAPS: [&str; 12] =
-    ["", "-", ".", "?", "na", "n/a", "<na>", "nan", "null", "#n/a", "#ref!", "#value!"];
+const GAPS: [&str; 11] =
+    ["", "-", "?", "na", "n/a", "<na>", "nan", "null", "#n/a", "#ref!", "#value!"];
 
-/// The text without its case, surrounding space and choice of Unicode form.
+/// The text without its case, surrounding space, closing punctuation and choice of Unicode form.
 fn folded(text: &str) -> String {
+    let text = text.trim().trim_end_matches(['.', ',', ';']);
     if text.is_ascii() {
-        text.trim().to_ascii_lowercase()
+        text.to_ascii_lowercase()
     } else {
-        text.trim().nfkc().collect::<String>().to_lowercase()
+        text.nfkc().collect::<String>().to_lowercase()
     }
 }
 
@@ -51,7 +52,7 @@ impl Levels {
         };
         let alike = warning(
             alike.iter().map(|&[_, place]| place).collect(),
-            "differ only by case, surrounding space, Unicode form or type, and they are kept apart",
+            "differ only by case, space, punctuation, Unicode form or type, and they are kept apart",
         );
         let gaps = warning(gaps, "may mean a missing value, and they are taken as levels");
         alike.into_iter().chain(gaps).collect()
