@@ -18,8 +18,6 @@ import suite
 
 import robbins as rb
 
-COVARIATES = [f"x{index}" for index in range(10)]
-FORMULA = f"y ~ {' + '.join(COVARIATES)} + (1 | g)"
 SIZES = [200, 100_000, 1_000_000]
 
 
@@ -31,12 +29,12 @@ class Setting:
         self.threads, self.path = {"threads": threads}, Path(folder, f"{rows}-{threads}")
 
     def build(self, frame, family="poisson"):
-        return rb.Model(FORMULA, frame, family, **self.threads)
+        return rb.Model(simulated.ADDITIVE_FORMULA, frame, family, **self.threads)
 
     polars = cached_property(lambda s: pl.from_pandas(s.frame))
     text = cached_property(lambda s: s.frame.assign(g=s.frame.g.map("site {}".format)))
     arrays = cached_property(
-        lambda s: (s.frame.y, s.frame[COVARIATES].to_numpy().copy(), s.frame.g)
+        lambda s: (s.frame.y, s.frame.filter(like="x").to_numpy().copy(), s.frame.g)
     )
     model = cached_property(lambda s: s.build(s.frame))
     gaussian = cached_property(lambda s: s.build(s.frame, "gaussian"))
@@ -106,7 +104,7 @@ def measure(name, settings):
 
 def gradient_cost(family, groups):
     """Nanoseconds a row: the time of extra NUTS draws on one thread, over their gradients."""
-    model = rb.Model(FORMULA, simulated.additive(1, groups, 100, family), family)
+    model = rb.Model(simulated.ADDITIVE_FORMULA, simulated.additive(1, groups, 100, family), family)
 
     def run(draws):
         options = {"chains": 1, "warmup": 30, "sampler": "nuts", "seed": 1, "threads": 1}

@@ -14,7 +14,6 @@ import suite
 
 import robbins as rb
 
-FORMULA = f"y ~ {' + '.join(f'x{index}' for index in range(10))} + (1 | g)"
 # The groups, the rows in each, and the draws in a chain.
 SIZES = {
     "base": (1000, 100, 1000),
@@ -30,7 +29,7 @@ def cost(family, method, size):
     frame = simulated.additive(1, *shape, family)
 
     def run():
-        model = rb.Model(FORMULA, frame, family)
+        model = rb.Model(simulated.ADDITIVE_FORMULA, frame, family)
         fit = rb.fit_eb(model) if method == "EB" else rb.fit_fb(model, draws=draws, seed=1)
         return fit.coef(), fit.groups()
 

@@ -158,7 +158,7 @@ def simulations(exponent):
     return [
         Workload(
             f"{family}_1e{exponent}",
-            f"y ~ {' + '.join(f'x{index}' for index in range(10))} + (1 | g)",
+            simulated.ADDITIVE_FORMULA,
             family,
             f"simulated.additive(1, {groups}, 100, {family!r})",
             partial(simulated.additive, 1, groups, 100, family),

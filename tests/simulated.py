@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+ADDITIVE_FORMULA = f"y ~ {' + '.join(f'x{index}' for index in range(10))} + (1 | g)"
 MODULATED_FORMULA = "y ~ x + z + b(x) + W(z, degree=2) + (1 | g)"
 
 

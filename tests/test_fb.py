@@ -9,7 +9,7 @@ import public_data
 import pytest
 import simulated
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 
 import robbins as rb
 
@@ -118,6 +118,32 @@ def test_the_posterior_agrees_with_stan(name, sampler):
     assert max(found.values()) < MOST_ERRORS, found
 
 
+def test_tiny_skewed_groups_agree_with_quadrature_in_few_steps():
+    counts, random = np.array([200, 50, 30, 20]), np.random.RandomState(1)
+    successes = random.permutation(np.repeat(np.arange(4), counts))
+    y = (np.arange(3) < successes[:, np.newaxis]).ravel()
+    priors = rb.priors.Priors(theta_ref=rb.priors.Normal(0, 3), tau=rb.priors.HalfNormal(3))
+    model = rb.Model("y ~ (1 | g)", {"y": y, "g": np.arange(900) // 3}, "bernoulli", priors=priors)
+    fit = rb.fit_fb(model, draws=10_000, seed=1)
+    assert fit.diagnostics.chains["steps"].mean() < 4
+
+    grid = np.meshgrid(np.linspace(-4.5, -1, 71), np.linspace(1, 4.5, 71))
+    reference, tau = (axis.reshape(-1, 1) for axis in grid)
+    z = np.linspace(-7, 7, 141)
+    anchors = reference + tau * z
+    masses = [stats.binom.pmf(k, 3, special.expit(anchors)) * stats.norm.pdf(z) for k in range(4)]
+    heights = counts @ np.log(np.sum(masses, axis=2)) - (reference**2 + tau**2)[:, 0] / 18
+    weights = special.softmax(heights)
+    never = masses[0] / masses[0].sum(axis=1, keepdims=True)
+    for power in (1, 2, 3):
+        for draws, values in [
+            (fit.draws["theta_ref"], reference[:, 0] ** power),
+            (fit.draws["tau[g]"], tau[:, 0] ** power),
+            (fit.draws["theta[g]"][..., successes.argmin()], (never * anchors**power).sum(axis=1)),
+        ]:
+            assert abs(errors_away(draws**power, weights @ values)) < MOST_ERRORS
+
+
 @pytest.mark.parametrize("name", ["sleepstudy_slopes", "penicillin", "verbagg", "mcycle"])
 def test_hierarchies_need_no_tuning(name):
     checks = rb.fit_fb(stored_model(name), seed=2).diagnostics
@@ -138,7 +164,7 @@ def test_the_seed_alone_decides_the_draws(name):
 
 
 def test_nuts_takes_over_where_short_trajectories_diverge():
-    model = rb.Model(simulated.MODULATED_FORMULA, simulated.modulated(1, 8, 8, "gaussian")[0])
+    model = rb.Model(simulated.MODULATED_FORMULA, simulated.modulated(2, 6, 6, "gaussian")[0])
     with pytest.warns(rb.ConvergenceWarning, match="diverged"):
         rb.fit_fb(model, seed=1, sampler="static")
     fit = rb.fit_fb(model, seed=1)

@@ -52,24 +52,37 @@ def test_other_structures_agree_too(formula, family, slots):
     assert max(variational_gaps(model, minibatches=3).values()) < 0.15
 
 
-def test_large_data_go_by_minibatches_and_give_the_same_bits_on_any_threads():
-    model = rb.Model("y ~ x0 + (1 | g)", simulated.additive(1, 700, 100, "poisson", 1), "poisson")
+@pytest.mark.parametrize(("terms", "minibatches"), [("(1 | g)", 1), ("(1 + x0 || g)", 2)])
+def test_large_data_take_a_short_cut_and_give_the_same_bits_on_any_threads(terms, minibatches):
+    frame = simulated.additive(1, 700, 100, "poisson", 1)
+    model = rb.Model(f"y ~ x0 + {terms}", frame, "poisson")
     one, two = (rb.fit_vi(model, 1, draws=400, threads=threads) for threads in (1, 2))
-    assert one.diagnostics.minibatches == 2
+    assert one.diagnostics.minibatches == minibatches
     assert_frame_equal(one.groups(), two.groups(), check_exact=True)
     eb = rb.fit_eb(model).coef()
     assert (abs(one.coef()["estimate"] - eb["estimate"]) < 0.15 * eb["sd"]).all()
 
 
+@pytest.mark.parametrize(
+    ("groups", "rows", "mean", "tau", "family"),
+    [(300, 2, 0, 3, "bernoulli"), (4000, 20, -2, 1, "poisson"), (4000, 20, -1, 1, "bernoulli")],
+)
+def test_skewed_groups_do_not_bias_tau(groups, rows, mean, tau, family):
+    random, g = np.random.RandomState(0), np.arange(groups * rows) // rows
+    y = simulated.respond(random, random.normal(mean, tau, groups)[g], family)
+    model = rb.Model("y ~ (1 | g)", {"y": y, "g": g}, family)
+    ours, exact = (fit(model, seed=1, draws=500).scales().iloc[0] for fit in (rb.fit_vi, rb.fit_fb))
+    assert abs(ours["estimate"] - exact["estimate"]) < 0.2 * exact["sd"]
+
+
 def test_a_poor_approximation_is_called_poor():
-    random, g = np.random.RandomState(0), np.arange(600) // 2
-    y = simulated.respond(random, random.normal(0, 3, 300)[g], "bernoulli")
-    model = rb.Model("y ~ (1 | g)", {"y": y, "g": g}, "bernoulli")
+    formula = "immun ~ rural + (1 | comm) + (1 | mom)"
+    model = model_of(formula, "mlmRev::guImmun", "bernoulli")
     with pytest.warns(rb.ConvergenceWarning, match="approximation is poor .Pareto k"):
         poor = rb.fit_vi(model, seed=1)
     assert poor.diagnostics.pareto_k > 0.7
-    tau = rb.fit_fb(model, seed=1).scales().iloc[0]
-    assert poor.scales()["estimate"].iloc[0] < tau["estimate"] - 0.3 * tau["sd"]
+    tau = rb.fit_fb(model, seed=1).scales().loc["mom"].iloc[0]
+    assert poor.scales().loc["mom", "estimate"].iloc[0] < tau["estimate"] - 0.3 * tau["sd"]
 
 
 def test_the_diagnostics_of_a_good_one(fit):

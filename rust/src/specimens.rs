@@ -100,7 +100,7 @@ type Case = (&'static str, &'static str, &'static [(&'static str, &'static str)]
 
 /// Each kind of group term, smooth, slot formula and joint outcome.
 fn structured(frame: &Frame) -> Vec<(String, Model)> {
-    let cases: [Case; 24] = [
+    let cases: [Case; 26] = [
         ("real ~ x + (1 + x | g)", "gaussian", &[]),
         ("real ~ x + (1 + x || g) + (1 | h)", "gaussian", &[]),
         ("real ~ s(x) + (1 | g/cell)", "gaussian", &[]),
@@ -124,6 +124,8 @@ fn structured(frame: &Frame) -> Vec<(String, Model)> {
         ("real + other + third ~ z + (1 | g)", "gaussian", &[("sigma", "x + (1 | h)")]),
         ("real + third + positive ~ x + z + (1 | g)", "gaussian", &[]),
         ("real + third ~ x", "gaussian", &[]),
+        ("flag ~ x + z + shift + se + (1 | g:h)", "bernoulli", &[]),
+        ("sparse ~ x + (1 | g:h:cell)", "poisson", &[]),
         ("count + successes ~ x + (1 | g)", "poisson", &[]),
     ];
     let model = |(formula, name, slots): Case| {

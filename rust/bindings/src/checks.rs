@@ -96,22 +96,13 @@ impl Checks {
         request: Simulation,
         groups: &str,
     ) -> PyResult<Vector<'py>> {
-        let (count, seed, _) = request;
-        let simulate = |checks: &robbins::checks::Checks, monitor: &robbins::Monitor| {
-            checks.simulate(&options(&request), groups.parse()?, monitor)
-        };
-        let values = match &self.source {
-            // A few data sets need no more draws than that.
-            Source::Eb(fit) if count <= 1000 => {
-                let short =
-                    SampleOptions { draws: count.div_ceil(4).max(25), seed, ..Default::default() };
-                Job::sized(self.threads, usize::MAX)
-                    .run(py, |monitor| simulate(&fit.checks(&short, monitor)?, monitor))?
-            }
-            _ => {
-                let checks = self.checks(py)?;
-                self.job(count).run(py, |monitor| simulate(checks, monitor))?
-            }
+        let (options, groups) = (options(&request), groups.parse().map_err(raise)?);
+        let values = if let Source::Eb(fit) = &self.source {
+            Job::sized(self.threads, usize::MAX)
+                .run(py, |monitor| fit.simulate(&options, groups, monitor))?
+        } else {
+            let checks = self.checks(py)?;
+            self.job(options.draws).run(py, |monitor| checks.simulate(&options, groups, monitor))?
         };
         Ok(values.into_pyarray(py))
     }

@@ -85,7 +85,7 @@ pub fn save_file(
     path: PathBuf,
 ) -> PyResult<()> {
     let subject = subject.get();
-    SERIAL.run(py, |_| save::write(&path, &save::to_bytes(subject, attachment)?))
+    SERIAL.run(py, |_| save::to_file(subject, attachment, &path))
 }
 
 #[pyfunction]

@@ -10,7 +10,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::points::heavy_tailed;
 use crate::fb::root;
-use crate::linalg::dense::{Equilibrated, quadratic_form, select};
+use crate::linalg::dense::{Equilibrated, log_det, quadratic_form, select};
 use crate::marginal::{Covariance, Local, Marginal, ScaleMap, Search};
 use crate::math::bell::Bell;
 use crate::math::vector::{combine, dot};
@@ -88,7 +88,7 @@ impl Nested<'_, '_> {
             let step = axes.tr_mul(&gradient.select_rows(&self.inner));
             let gain = 0.5 * step.norm_squared();
             if gain < SMALL_GAIN {
-                let height = value + gain - 0.5 * factor.ln_determinant();
+                let height = value + gain - 0.5 * log_det(factor.l_dirty());
                 return Ok(Some(Summit { at, height, axes, step }));
             }
             point = self.moved(point.as_slice(), (axes * step).iter().copied()).into();

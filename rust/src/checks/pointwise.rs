@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Checks;
 use crate::family::{Derivatives, Order, Rows, pair};
+use crate::linalg::dense::log_det;
 use crate::math::elementary::exp;
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{BLOCK, Buffer, add_product, combine, multiply};
@@ -33,7 +34,7 @@ impl Coupling {
         for draw in 0..draws.count() {
             let root = model.residual_root(&draws.at(draw)).select_rows(present);
             let (precision, log_det) = match (&root * root.transpose()).cholesky() {
-                Some(factor) => (factor.inverse(), factor.ln_determinant()),
+                Some(factor) => (factor.inverse(), log_det(factor.l_dirty())),
                 None => (DMatrix::repeat(size, size, f64::NAN), f64::NAN),
             };
             all.constant.push(-0.5 * log_det);

@@ -1,10 +1,11 @@
 //! Data sets from the prior and from the posterior.
 
 use super::{Checks, FIRST_STREAM};
+use crate::eb::SampleOptions;
 use crate::math::random::Random;
 use crate::model::sweep::Point;
 use crate::posterior::GroupEffects;
-use crate::{Error, Model, Monitor, Result, parallel};
+use crate::{EbFit, Error, Model, Monitor, Result, parallel};
 
 /// What to simulate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,6 +51,21 @@ impl Model {
                 Ok(())
             });
         results.into_iter().collect::<Result<()>>().map(|()| all)
+    }
+}
+
+impl EbFit {
+    /// As [`Checks::simulate`], from a run of no more draws than these data sets need.
+    pub fn simulate(
+        &self,
+        options: &SimulateOptions,
+        groups: GroupEffects,
+        monitor: &Monitor,
+    ) -> Result<Vec<f64>> {
+        let usual = SampleOptions::default();
+        let draws = options.draws.div_ceil(usual.chains).clamp(25, usual.draws);
+        self.checks(&SampleOptions { draws, seed: options.seed, ..usual }, monitor)?
+            .simulate(options, groups, monitor)
     }
 }
 

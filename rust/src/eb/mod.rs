@@ -13,19 +13,13 @@ pub use reports::SlotConstants;
 pub(crate) use reports::{lower_level, slot_condition_numbers};
 pub use sample::SampleOptions;
 
-use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Method, Search, Statistics};
+pub use crate::marginal::LAPLACE_LIMIT;
+use crate::marginal::{CONDITION_LIMIT, Covariance, FEW_NODES, Goal, Method, Search, Statistics};
 use crate::model::Model;
 use crate::parallel::Monitor;
 use crate::posterior::approximation::Approximation;
 use crate::posterior::{Correction, Information};
 use crate::{Error, Note, Result};
-
-/// See [`EbDiagnostics::laplace_error`].
-pub const LAPLACE_LIMIT: f64 = 0.5;
-/// A group's posterior is far from normal only where it is wide, and only then needs many nodes.
-const FEW_NODES: usize = 5;
-const MANY_NODES: usize = 15;
-const NARROW_TAU: f64 = 1.2;
 
 /// The settings of [`fit_eb`].
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -133,22 +127,13 @@ pub(crate) fn fit_with_trained_networks(
     let search = Search::run(model, (Goal::Estimate(options.method), &[]), monitor)?;
     let at = search.marginal.criterion.parameters(&search.point);
     let laplace_error = search.marginal.laplace_error(&at);
-    // Where groups are tiny, Laplace's tau is low and so is the bound at it, and quadrature is cheap.
-    let is_tiny = model.outcomes[0].count <= 8.0 * model.strata().size() as f64;
-    let limit = if is_tiny { 0.3 * LAPLACE_LIMIT } else { LAPLACE_LIMIT };
-    let is_needed =
-        options.method == Method::Marginal && model.admits_quadrature() && laplace_error > limit;
-    // With two binary rows a group, Laplace's tau is about half of the true one.
-    let narrow = if is_tiny { 0.5 * NARROW_TAU } else { NARROW_TAU };
-    let nodes = options.quadrature.unwrap_or(match is_needed {
-        false => 1,
-        true if at[model.effects[0].scale] > narrow => MANY_NODES,
-        true => FEW_NODES,
-    });
+    let is_default = options.method == Method::Marginal;
+    let needed = if is_default { search.marginal.nodes_needed(&at, laplace_error) } else { 1 };
+    let nodes = options.quadrature.unwrap_or(needed);
     let mut search = search.refined(nodes)?;
     let parameters = search.marginal.criterion.parameters(&search.point);
     let log_marginal = search.marginal.log_marginal(&parameters)?;
-    if options.quadrature.is_none() && nodes == FEW_NODES && !is_tiny {
+    if options.quadrature.is_none() && nodes == FEW_NODES && !model.has_tiny_groups() {
         // Here quadrature matters by moving the maximum, and Laplace's curvature is as good.
         search.marginal.use_nodes(1);
     }

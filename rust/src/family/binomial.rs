@@ -18,8 +18,19 @@ pub struct Bernoulli;
 
 impl RowDensity<1> for Binomial {
     #[inline(always)]
-    fn row(successes: f64, trials: f64, [eta]: [Jet<1>; 1]) -> Jet<1> {
-        let Logistic { excess, success, failure, variance, skew } = Logistic::at(eta.value);
+    fn row(successes: f64, trials: f64, eta: [Jet<1>; 1]) -> Jet<1> {
+        Self::row_after(Self::first_step(eta[0].value), successes, trials, eta)
+    }
+
+    #[inline(always)]
+    fn first_step(eta: f64) -> f64 {
+        Logistic::lesser_odds(eta)
+    }
+
+    #[inline(always)]
+    fn row_after(odds: f64, successes: f64, trials: f64, [eta]: [Jet<1>; 1]) -> Jet<1> {
+        let Logistic { excess, success, failure, variance, skew } =
+            Logistic::given(eta.value, odds);
         let failures = trials - successes;
         let surprises = if eta.value > 0.0 { failures } else { successes };
         let value = -surprises * eta.value.abs() - trials * excess;
@@ -55,6 +66,10 @@ impl Family for Binomial {
     }
 
     super::evaluate_by_rows!(1);
+
+    fn is_log_concave(&self) -> bool {
+        true
+    }
 
     fn moments(&self, trials: f64, eta: &[f64]) -> [f64; 2] {
         let Logistic { success, variance, .. } = Logistic::at(eta[0]);
@@ -112,6 +127,10 @@ impl Family for Bernoulli {
         out: Derivatives,
     ) {
         Binomial.evaluate(rows, eta, order, values, out);
+    }
+
+    fn is_log_concave(&self) -> bool {
+        true
     }
 
     fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {

@@ -62,6 +62,10 @@ impl Family for Gamma {
 
     super::evaluate_by_rows!(2);
 
+    fn is_log_concave(&self) -> bool {
+        true
+    }
+
     fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {
         [exp(eta[0]), exp(2.0 * eta[0] - eta[1])]
     }

@@ -215,7 +215,17 @@ pub(super) struct Logistic {
 impl Logistic {
     #[inline(always)]
     pub fn at(logit: f64) -> Self {
-        let odds = exp(-logit.abs());
+        Self::given(logit, Self::lesser_odds(logit))
+    }
+
+    /// The odds of the rarer outcome.
+    #[inline(always)]
+    pub fn lesser_odds(logit: f64) -> f64 {
+        exp(-logit.abs())
+    }
+
+    #[inline(always)]
+    pub fn given(logit: f64, odds: f64) -> Self {
         let likelier = 1.0 / (1.0 + odds);
         let rarer = odds * likelier;
         let (success, failure) = if logit > 0.0 { (likelier, rarer) } else { (rarer, likelier) };

@@ -246,6 +246,11 @@ pub trait Family: Debug + Send + Sync {
         false
     }
 
+    /// Whether the log density is concave in the location's predictor for every outcome.
+    fn is_log_concave(&self) -> bool {
+        false
+    }
+
     /// For a heavy-tailed family that is normal at its shapes' limits, the information that a row is
     /// expected to have on its location.
     fn expected_weight(&self, _eta: &[f64]) -> Option<Weight> {

@@ -61,6 +61,10 @@ impl Family for NegativeBinomial {
 
     super::evaluate_by_rows!(2);
 
+    fn is_log_concave(&self) -> bool {
+        true
+    }
+
     fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {
         let mean = exp(eta[0]);
         [mean, mean + mean * exp(eta[0] - eta[1])]

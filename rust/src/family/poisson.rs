@@ -79,6 +79,10 @@ impl Family for Poisson {
 
     super::evaluate_by_rows!(1);
 
+    fn is_log_concave(&self) -> bool {
+        true
+    }
+
     fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {
         [exp(eta[0]); 2]
     }

@@ -10,6 +10,19 @@ pub trait RowDensity<const K: usize> {
     /// The log density without [`Family::constant`](super::Family::constant), given the slots'
     /// predictors. The loop over rows vectorises if this is `#[inline(always)]` and has no branches.
     fn row(y: f64, size: f64, eta: [Jet<K>; K]) -> Jet<K>;
+
+    /// A costly first step of [`row`](Self::row), from the first slot's predictor. It gets a loop of its
+    /// own, since a processor overlaps more rows of two short loops than of one long one.
+    #[inline(always)]
+    fn first_step(_eta: f64) -> f64 {
+        0.0
+    }
+
+    /// [`row`](Self::row), given the result of that step.
+    #[inline(always)]
+    fn row_after(_step: f64, y: f64, size: f64, eta: [Jet<K>; K]) -> Jet<K> {
+        Self::row(y, size, eta)
+    }
 }
 
 /// [`Family::evaluate`](super::Family::evaluate) for a [`RowDensity`]. The values are NaN if there
@@ -67,10 +80,15 @@ fn fill<
         return;
     }
     let (Rows { y, size, weight }, last) = (rows, eta[K - 1].0[0]);
-    for row in 0..y.len().min(size.len()).min(weight.len()).min(BLOCK) {
+    let length = y.len().min(size.len()).min(weight.len()).min(BLOCK);
+    for row in 0..length {
+        values.0[row] = D::first_step(eta[0].0[row]);
+    }
+    for row in 0..length {
         let mut point = [0.0; K];
         each!([a] point[a] = if STEADY && a == K - 1 { last } else { eta[a].0[row] });
-        let (jet, weight) = (D::row(y[row], size[row], Jet::variables(point)), weight[row]);
+        let (jet, weight) =
+            (D::row_after(values.0[row], y[row], size[row], Jet::variables(point)), weight[row]);
         values.0[row] = if (weight != 0.0) | jet.value.is_finite() { jet.value } else { 0.0 };
         each!([a] first[a].0[row] = weighted(weight, jet.first(a)));
         if CURVED {

@@ -130,6 +130,10 @@ impl Family for Tweedie {
         tweedie_series::add(rows, eta, order, values, out);
     }
 
+    fn is_log_concave(&self) -> bool {
+        true
+    }
+
     fn moments(&self, _size: f64, eta: &[f64]) -> [f64; 2] {
         [exp(eta[0]), exp(eta[1] + Link::OneToTwo.invert(eta[2]).0 * eta[0])]
     }

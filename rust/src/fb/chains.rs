@@ -26,6 +26,11 @@ pub(crate) trait Target: Density {
     /// Improves whatever the target has besides its [`Coordinates`], from warm-up `positions`.
     fn refine(&mut self, _positions: &[Vec<f64>]) {}
 
+    /// Takes the skew out of its groups about the origin of its coordinates, where that pays.
+    fn unskew(&mut self, _monitor: &Monitor) -> Result<()> {
+        Ok(())
+    }
+
     /// If the density is a surrogate, the true log density less its own, up to a constant.
     fn shortfall(&mut self, _position: &[f64]) -> Option<f64> {
         None

@@ -129,7 +129,7 @@ impl Target for Collapsed<'_> {
         let value = self.marginal.working_value(&self.parameters).zip(self.factor.as_ref());
         Some(value.map_or(f64::NAN, |(value, factor)| {
             value + self.marginal.criterion.log_prior(&self.parameters, &mut self.slopes)
-                - 0.5 * log_det(factor)
+                - 0.5 * log_det(factor.l_dirty())
                 + log_jacobian
                 - stand_in
         }))

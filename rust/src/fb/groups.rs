@@ -19,7 +19,7 @@ use nalgebra::DMatrix;
 
 use crate::family::pair;
 use crate::limits::EFFECTS;
-use crate::math::elementary::ln;
+use crate::math::elementary::Products;
 use crate::math::simd::{LANES, apply, vectorised};
 use crate::math::vector::total;
 
@@ -72,21 +72,16 @@ struct Batch {
 impl Batch {
     #[inline(always)]
     fn load(self, columns: &[f64], column: usize) -> Lanes {
-        let (mut lanes, source) = (ZERO, &columns[column * self.all + self.first..]);
-        match self.length {
-            LANES => lanes.0.copy_from_slice(&source[..LANES]),
-            length => lanes.0[..length].copy_from_slice(&source[..length]),
-        }
+        let mut lanes = ZERO;
+        lanes.0[..self.length]
+            .copy_from_slice(&columns[column * self.all + self.first..][..self.length]);
         lanes
     }
 
     #[inline(always)]
     fn store(self, lanes: Lanes, columns: &mut [f64], column: usize) {
-        let target = &mut columns[column * self.all + self.first..];
-        match self.length {
-            LANES => target[..LANES].copy_from_slice(&lanes.0),
-            length => target[..length].copy_from_slice(&lanes.0[..length]),
-        }
+        columns[column * self.all + self.first..][..self.length]
+            .copy_from_slice(&lanes.0[..self.length]);
     }
 }
 
@@ -230,24 +225,36 @@ impl<const D: usize> Frame<D> {
     }
 }
 
+/// Calls `visit` with each batch. With few effects, whole ones get a loop of their own, in which the
+/// compiler knows their length.
 #[inline(always)]
-fn batches(groups: &Groups) -> impl Iterator<Item = Batch> + use<> {
+fn for_batches<const D: usize>(groups: &Groups, mut visit: impl FnMut(Batch)) {
     let all = groups.z.len() / groups.effects.len();
-    (0..all).step_by(LANES).map(move |first| Batch { first, length: LANES.min(all - first), all })
+    let whole = if D <= 2 { all / LANES * LANES } else { 0 };
+    for first in (0..whole).step_by(LANES) {
+        visit(Batch { first, length: LANES, all });
+    }
+    for first in (whole..all).step_by(LANES) {
+        visit(Batch { first, length: LANES.min(all - first), all });
+    }
 }
 
 #[apply(vectorised)]
 fn place<const D: usize>(groups: &Groups, effects: &mut [f64]) -> f64 {
-    let (mut frame, mut log_density) = (Frame::<D>::new(groups), ZERO);
-    for batch in batches(groups) {
-        frame.locate(groups, batch);
-        for a in 0..frame.width() {
-            batch.store(frame.coloured(&frame.v, a), effects, a);
-            log_density =
-                log_density + frame.root[a][a].map(ln) - Lanes::all(0.5) * frame.v[a] * frame.v[a];
-        }
-    }
-    total(log_density.0)
+    let (mut frame, mut squares, mut volume) = (Frame::<D>::new(groups), ZERO, Products::ONE);
+    for_batches::<D>(
+        groups,
+        #[inline(always)]
+        |batch| {
+            frame.locate(groups, batch);
+            for a in 0..frame.width() {
+                batch.store(frame.coloured(&frame.v, a), effects, a);
+                squares = squares + frame.v[a] * frame.v[a];
+                volume.times(frame.root[a][a].0);
+            }
+        },
+    );
+    volume.ln() - 0.5 * total(squares.0)
 }
 
 #[apply(vectorised)]
@@ -260,49 +267,54 @@ fn pull_back<const D: usize>(
     let mut frame = Frame::<D>::new(groups);
     let (width, mut slopes) = (frame.width(), [[ZERO; D]; D]);
     let (mut own, mut w, mut bends) = ([ZERO; D], [ZERO; D], [[ZERO; D]; D]);
-    for batch in batches(groups) {
-        frame.locate(groups, batch);
-        for a in (0..width).rev() {
-            own[a] = batch.load(scores, a);
-            w[a] = frame.whitened(
-                #[inline(always)]
-                |c| own[c],
-                a,
-            ) - frame.v[a];
-        }
-        frame.forward(&mut w);
-        let mut p = w;
-        frame.backward(&mut p);
-        // Minus twice the derivative in H, by its columns and then by its rows.
-        for j in 0..width {
-            for i in 0..width {
-                let (low, high) = (i.min(j), i.max(j));
-                bends[j][i] = (frame.y[high] + frame.z[high]) * w[low]
-                    + w[high] * frame.y[low]
-                    + Lanes::all(f64::from(i == j));
+    for_batches::<D>(
+        groups,
+        #[inline(always)]
+        |batch| {
+            frame.locate(groups, batch);
+            for a in (0..width).rev() {
+                own[a] = batch.load(scores, a);
+                w[a] = frame.whitened(
+                    #[inline(always)]
+                    |c| own[c],
+                    a,
+                ) - frame.v[a];
             }
-            frame.backward(&mut bends[j]);
-        }
-        for j in 0..width {
-            for i in 0..j {
-                (bends[i][j], bends[j][i]) = (bends[j][i], bends[i][j]);
+            frame.forward(&mut w);
+            let mut p = w;
+            frame.backward(&mut p);
+            // Minus twice the derivative in H, by its columns and then by its rows.
+            for j in 0..width {
+                for i in 0..width {
+                    let (low, high) = (i.min(j), i.max(j));
+                    bends[j][i] = (frame.y[high] + frame.z[high]) * w[low]
+                        + w[high] * frame.y[low]
+                        + Lanes::all(f64::from(i == j));
+                }
+                frame.backward(&mut bends[j]);
             }
-        }
-        for j in 0..width {
-            frame.backward(&mut bends[j]);
-        }
-        for a in 0..width {
-            batch.store(w[a], by_z, a);
-            batch.store(frame.coloured(&p, a), scores, a);
-            for b in 0..a + 1 {
-                slopes[a][b] = slopes[a][b] + own[a] * frame.v[b] + frame.pulls[a] * p[b];
-                for c in 0..width {
-                    slopes[a][b] = slopes[a][b] - frame.product[a][c] * bends[c][b];
+            for j in 0..width {
+                for i in 0..j {
+                    (bends[i][j], bends[j][i]) = (bends[j][i], bends[i][j]);
                 }
             }
-        }
-    }
-    for (a, row) in groups.effects.clone().zip(&slopes) {
+            for j in 0..width {
+                frame.backward(&mut bends[j]);
+            }
+            for a in 0..width {
+                batch.store(w[a], by_z, a);
+                batch.store(frame.coloured(&p, a), scores, a);
+                for b in 0..a + 1 {
+                    slopes[a][b] = slopes[a][b] + own[a] * frame.v[b] + frame.pulls[a] * p[b];
+                    for c in 0..width {
+                        slopes[a][b] = slopes[a][b] - frame.product[a][c] * bends[c][b];
+                    }
+                }
+            }
+        },
+    );
+    // Without this barrier the compiler shapes the whole loop for the narrow vectors of the totals.
+    for (a, row) in groups.effects.clone().zip(std::hint::black_box(&slopes)) {
         (groups.effects.start..=a)
             .zip(row)
             .for_each(|(b, slope)| by_lambda[(a, b)] = total(slope.0));

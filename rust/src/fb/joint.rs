@@ -6,12 +6,18 @@ use super::chains::Target;
 use super::coordinates::Coordinates;
 use super::scatter::Scatter;
 use super::surrogate::Surrogate;
+use super::transport::Transport;
 use super::whitening::Whitening;
 use crate::hmc::Density;
 use crate::marginal::Criterion;
 use crate::math::random::Random;
 use crate::model::sweep::{Point, Sweeper};
 use crate::model::{Model, PullBack};
+use crate::{Monitor, Result};
+
+/// With fewer groups, or with b or W, the groups' shapes change so much over the posterior that a
+/// [`Transport`] fitted at its centre causes divergences.
+const LEAST_GROUPS: usize = 20;
 
 /// A cheaper way to the log-likelihood than a pass over all the rows.
 pub(crate) trait Likelihood {
@@ -23,13 +29,14 @@ pub(crate) struct Joint<'a> {
     sweeper: Sweeper<'a>,
     pull: PullBack,
     /// Stands in for the likelihood in the density, while there is one.
-    surrogate: Option<Surrogate>,
+    pub(super) surrogate: Option<Surrogate>,
     /// The likelihood itself, or an unbiased estimate of it.
     pub summary: Option<Box<dyn Likelihood + 'a>>,
     /// It gives the priors.
     criterion: &'a Criterion,
     coordinates: Coordinates,
     whitening: Whitening,
+    pub(super) transport: Option<Transport>,
     // Scratch space: Lambda, the effects and the parameters, each with the derivatives in it.
     lambda: [DMatrix<f64>; 2],
     effects: Vec<f64>,
@@ -41,12 +48,13 @@ impl<'a> Joint<'a> {
     pub(super) fn new(
         (model, criterion): (&'a Model, &'a Criterion),
         (coordinates, whitening): (Coordinates, Whitening),
-        (surrogate, scatter): (Option<Surrogate>, Option<Scatter<'a>>),
+        scatter: Option<Scatter<'a>>,
     ) -> Self {
         Self {
             sweeper: Sweeper::new(model, false),
             pull: PullBack::of_gradient(model),
-            surrogate,
+            surrogate: None,
+            transport: None,
             summary: scatter.map(|scatter| Box::new(scatter) as _),
             criterion,
             coordinates,
@@ -58,13 +66,21 @@ impl<'a> Joint<'a> {
         }
     }
 
+    pub fn is_unskewed(&self) -> bool {
+        self.transport.is_some()
+    }
+
     /// Sets the parameters and the effects. Returns the effects' log prior and the log Jacobian.
     fn locate(&mut self, position: &[f64]) -> f64 {
-        let (outer, z) = position.split_at(self.coordinates.dimension());
-        let log_jacobian = self.coordinates.forward(outer);
+        let (outer, inner) = position.split_at(self.coordinates.dimension());
+        let mut log_jacobian = self.coordinates.forward(outer);
+        self.whitening.z.copy_from_slice(inner);
+        if let Some(transport) = &mut self.transport {
+            log_jacobian += transport.forward((outer, inner), &mut self.whitening.z);
+        }
         let at = &self.coordinates.parameters;
         self.sweeper.model.fill_lambda(at, &mut self.lambda[0]);
-        log_jacobian + self.whitening.forward((at, &self.lambda[0]), z, &mut self.effects)
+        log_jacobian + self.whitening.forward((at, &self.lambda[0]), &mut self.effects)
     }
 
     /// The log-likelihood at the latest position, with its derivatives in `slopes` and `scores`.
@@ -98,6 +114,9 @@ impl Density for Joint<'_> {
         self.sweeper.model.pull_back_lambda(at, by_lambda, &mut self.slopes);
         let log_prior = self.criterion.log_prior(at, &mut self.slopes);
         self.coordinates.backward(&mut self.slopes, outer);
+        if let Some(transport) = &self.transport {
+            transport.backward((outer, by_z), &mut self.scores);
+        }
         value + log_prior
     }
 }
@@ -129,8 +148,12 @@ impl Target for Joint<'_> {
     }
 
     /// Refits each of the finest groups' information and own estimate as the regression of its score
-    /// on its effect, which suits a small, skewed group better than the curvature at its mode.
+    /// on its effect, which suits a small, skewed group better than the curvature at its mode. A
+    /// transport does that and more.
     fn refine(&mut self, positions: &[Vec<f64>]) {
+        if self.is_unskewed() {
+            return;
+        }
         let mut sums = vec![[0.0; 4]; self.whitening.own_estimates().count()];
         for position in positions {
             self.locate(position);
@@ -150,5 +173,34 @@ impl Target for Joint<'_> {
                 .then_some([information, miss + score / information])
         };
         self.whitening.revise(&sums.into_iter().map(regress).collect::<Vec<_>>());
+    }
+
+    fn unskew(&mut self, monitor: &Monitor) -> Result<()> {
+        let (model, size) = (self.sweeper.model, self.coordinates.dimension());
+        let first = model.strata().strata.first();
+        let is_suited =
+            first.is_some_and(|first| first.effects.len() == 1 && first.groups >= LEAST_GROUPS);
+        self.transport = None;
+        if !is_suited || model.outcomes.len() > 1 || model.has_curves() || !self.reads_rows() {
+            return Ok(());
+        }
+        let (mut sweeper, mut position) = (Sweeper::new(model, true), vec![0.0; self.dimension()]);
+        let heights = |outer: &[f64], z: f64| {
+            monitor.check()?;
+            position[..size].copy_from_slice(outer);
+            position[size..][model.strata().range(0)].fill(z);
+            self.locate(&position);
+            let point = Point { parameters: &self.coordinates.parameters, effects: &self.effects };
+            let height =
+                |(value, effect): (&f64, &f64)| value - 0.5 * (effect / self.lambda[0][0]).powi(2);
+            Ok(sweeper
+                .group_log_likelihoods(point, 0)
+                .iter()
+                .zip(&self.effects)
+                .map(height)
+                .collect())
+        };
+        self.transport = Transport::fit(size, heights)?;
+        Ok(())
     }
 }

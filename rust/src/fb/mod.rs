@@ -14,6 +14,7 @@ pub(crate) mod scatter;
 pub(crate) mod surrogate;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod walker;
 mod whitening;
 
@@ -26,8 +27,7 @@ pub(crate) use chains::{Schedule, Target, check_room};
 pub use checks::FbDiagnostics;
 use collapsed::Collapsed;
 use coordinates::Coordinates;
-use joint::Joint;
-pub(crate) use joint::Likelihood;
+pub(crate) use joint::{Joint, Likelihood};
 pub(crate) use pilot::root;
 pub(crate) use recorder::{Run, record};
 use scatter::Scatter;
@@ -35,7 +35,7 @@ use surrogate::Surrogate;
 use whitening::Whitening;
 
 use crate::hmc::Kernel;
-use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Marginal, Search, Statistics};
+use crate::marginal::{CONDITION_LIMIT, Covariance, Marginal, Search, Statistics};
 use crate::model::Model;
 use crate::model::sweep::Point;
 use crate::parallel::Monitor;
@@ -144,7 +144,7 @@ impl<'a> Sampling<'a> {
         (held, may_collapse): (&[(usize, f64)], bool),
         monitor: &'a Monitor,
     ) -> Result<Self> {
-        let mut search = Search::run(model, (Goal::Posterior, held), monitor)?;
+        let mut search = pilot::search(model, held, monitor)?;
         let rivals = search.close_rivals().iter();
         let rivals: Vec<_> =
             rivals.map(|(_, point)| search.marginal.criterion.parameters(point)).collect();
@@ -210,21 +210,33 @@ impl<'a> Sampling<'a> {
         )
     }
 
-    fn surrogate(&self) -> Option<Surrogate> {
+    pub fn surrogate(&self) -> Option<Surrogate> {
         Surrogate::new(self.model, self.pilot())
     }
 
-    /// A way to make each chain's joint target.
-    pub fn joint(&'a self, surrogate: Option<Surrogate>) -> Result<impl Fn() -> Joint<'a> + Sync> {
+    /// A way to make each chain's joint target, given any surrogate for it to follow. Finding out whether
+    /// it pays to take the skew out of the groups costs a dozen passes over the rows.
+    pub fn joint(
+        &'a self,
+        may_unskew: bool,
+        monitor: &Monitor,
+    ) -> Result<impl Fn(Option<&Surrogate>) -> Joint<'a> + Sync + use<'a>> {
         let whitening = Whitening::new(self.model, &self.statistics, &self.pilot[0])?;
         let (posterior, scatter) =
             ((self.model, &*self.statistics.criterion), Scatter::new(self.model));
-        Ok(move || {
-            Joint::new(
-                posterior,
-                (self.coordinates.clone(), whitening.clone()),
-                (surrogate.clone(), scatter.clone()),
-            )
+        let plain = move || {
+            Joint::new(posterior, (self.coordinates.clone(), whitening.clone()), scatter.clone())
+        };
+        let mut transport = None;
+        if may_unskew {
+            let mut first = plain();
+            first.unskew(monitor)?;
+            transport = first.transport;
+        }
+        Ok(move |surrogate: Option<&Surrogate>| {
+            let mut joint = plain();
+            (joint.surrogate, joint.transport) = (surrogate.cloned(), transport.clone());
+            joint
         })
     }
 
@@ -239,7 +251,8 @@ impl<'a> Sampling<'a> {
         }
         // NUTS is the last resort, so it always follows the true likelihood.
         let surrogate = (schedule.kernel == Kernel::Static).then(|| self.surrogate()).flatten();
-        chains::run((self.model, &self.rivals), self.joint(surrogate)?, schedule, monitor)
+        let make = self.joint(true, monitor)?;
+        chains::run((self.model, &self.rivals), || make(surrogate.as_ref()), schedule, monitor)
     }
 
     fn checked_run(

@@ -3,15 +3,37 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::coordinates::{Coordinates, Funnel, Shrunk, Stretch};
+use super::surrogate;
 use crate::linalg::dense::{Equilibrated, cholesky, eigen, select};
-use crate::marginal::{Covariance, Local, Marginal, ScaleMap};
-use crate::model::Kind;
+use crate::marginal::{Covariance, Goal, LAPLACE_LIMIT, Local, Marginal, ScaleMap, Search};
 use crate::model::priors::Belief;
-use crate::{Prior, Result};
+use crate::model::{Kind, Model};
+use crate::{Monitor, Prior, Result};
 
 const GRID: usize = 20;
 /// A scale whose logarithm has a smaller SD than this is as good as normal.
-const SHARP: f64 = 0.08;
+const SHARP: f64 = 0.1;
+/// Quadrature on this many nodes is right to a small part of an SD.
+const MOST_NODES: usize = 7;
+
+/// The posterior's mode given what is `held`, with the criterion by which to measure its shape.
+pub(super) fn search<'a>(
+    model: &'a Model,
+    held: &[(usize, f64)],
+    monitor: &'a Monitor,
+) -> Result<Search<'a>> {
+    let mut search = Search::run(model, (Goal::Posterior, held), monitor)?;
+    if surrogate::is_vital(model) {
+        search.marginal = Marginal::on_statistics(model, search.marginal.statistics(), monitor);
+        return Ok(search);
+    }
+    let at = search.marginal.criterion.parameters(&search.point);
+    let error = search.marginal.laplace_error(&at);
+    let is_astray = model.has_tiny_groups() && error > LAPLACE_LIMIT;
+    let nodes =
+        if is_astray { search.marginal.nodes_needed(&at, error).min(MOST_NODES) } else { 1 };
+    search.refined(nodes)
+}
 
 /// One scale's posterior in the sampler's coordinate u.
 struct Profile {

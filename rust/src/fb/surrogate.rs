@@ -22,15 +22,27 @@ use crate::model::working::Working;
 
 /// With fewer rows than this in an average group, the rows cost little more than the groups.
 const LEAST_ROWS: usize = 16;
+const MANY_ROWS: usize = 65_536;
 /// The step in the anchors of the difference that gives k and E.
 const STEP: f64 = 1e-5;
+
+impl Model {
+    pub(crate) fn has_large_groups(&self) -> bool {
+        self.rows() >= LEAST_ROWS * self.strata().size().max(1)
+    }
+}
 
 /// Whether `model` has a surrogate, and groups that are large enough for it to pay.
 pub(crate) fn is_worthwhile(model: &Model) -> bool {
     let is_plain = model.predictors.len() == 1
         && !model.has_curves()
         && model.effects.len() == usize::from(model.predictors[0].anchored.is_some());
-    is_plain && model.rows() >= LEAST_ROWS * model.strata().size().max(1)
+    is_plain && model.has_large_groups()
+}
+
+/// Whether, besides, there are so many rows that a pass over them is what takes the time.
+pub(crate) fn is_vital(model: &Model) -> bool {
+    is_worthwhile(model) && model.rows() >= MANY_ROWS
 }
 
 /// The working model of one anchor in each group; without groups, of the reference as one anchor.

@@ -28,7 +28,7 @@ fn check_gradient(name: &str, mut target: impl Target) {
 
 #[test]
 fn every_target_has_its_exact_gradient() {
-    let monitor = Monitor::default();
+    let (monitor, mut unskewed) = (Monitor::default(), 0);
     for (name, model) in models() {
         let sampling = Sampling::of_everything(&model, (&[], true), &monitor).unwrap();
         if sampling.is_collapsed {
@@ -37,10 +37,13 @@ fn every_target_has_its_exact_gradient() {
             }
         }
         let sampling = Sampling::of_everything(&model, (&[], false), &monitor).unwrap();
+        let make = sampling.joint(true, &monitor).unwrap();
+        unskewed += usize::from(make(None).is_unskewed());
         for surrogate in [None, sampling.surrogate()] {
-            check_gradient(&name, sampling.joint(surrogate).unwrap()());
+            check_gradient(&name, make(surrogate.as_ref()));
         }
     }
+    assert!(unskewed > 0);
 }
 
 #[test]
@@ -141,8 +144,8 @@ fn the_correction_makes_a_wrong_surrogate_exact() {
     let surrogate = Surrogate::new(&model, Point { parameters: &[-2.2], effects: &[] });
     assert!(surrogate.is_some());
     let schedule = FbOptions { draws: 25_000, ..FbOptions::default() }.schedule();
-    let run = chains::run((&model, &[]), sampling.joint(surrogate).unwrap(), &schedule, &monitor)
-        .unwrap();
+    let make = sampling.joint(true, &monitor).unwrap();
+    let run = chains::run((&model, &[]), || make(surrogate.as_ref()), &schedule, &monitor).unwrap();
 
     let density = |x: f64| {
         (4.0 * x - 80.0 * x.exp().ln_1p() + model.prior.log_kernel(0..1, &[x], &mut [0.0])).exp()

@@ -56,6 +56,7 @@ fn warm_up<T: Target>(chain: &mut Chain<T>, schedule: &Schedule, monitor: &Monit
         let mut position = chain.position().to_vec();
         chain.density_mut().refine(&positions);
         chain.density_mut().coordinates().standardise(mean, factor, &mut position[..size]);
+        chain.density_mut().unskew(monitor)?;
         chain.restart(&position)?;
     }
     chain.tune(third, target, monitor, |_| {})

@@ -32,10 +32,10 @@ pub(super) struct Whitening {
     /// H's factor at the pilot fit, and the entries of the tail's groups' own factors there.
     factor: Arc<Factor>,
     own_roots: Vec<(usize, usize, f64)>,
-    // What the latest call of `forward` passed through.
+    /// The coordinates that `forward` takes, and what its latest call passed through.
+    pub z: Vec<f64>,
     contrast: Vec<f64>,
     pulls: Vec<f64>,
-    z: Vec<f64>,
 }
 
 /// The values of each stratum's rows of `values`, once the finer strata are integrated out.
@@ -169,18 +169,12 @@ impl Whitening {
         }
     }
 
-    /// Sets `effects` from their coordinates `z`. Returns their log prior and the log Jacobian.
-    pub fn forward(
-        &mut self,
-        (at, lambda): (&[f64], &DMatrix<f64>),
-        z: &[f64],
-        effects: &mut [f64],
-    ) -> f64 {
+    /// Sets `effects` from `z`, which is used up. Returns their log prior and the log Jacobian.
+    pub fn forward(&mut self, (at, lambda): (&[f64], &DMatrix<f64>), effects: &mut [f64]) -> f64 {
         let tail = self.strata.pattern.tail;
-        self.z.copy_from_slice(z);
-        if tail < z.len() {
+        if tail < effects.len() {
             // `effects` is free to use until it is placed.
-            effects[tail..].copy_from_slice(&z[tail..]);
+            effects[tail..].copy_from_slice(&self.z[tail..]);
             self.factor.root.backward(&mut effects[tail..]);
             self.z[tail..].fill(0.0);
             self.own_roots.iter().for_each(|&(row, column, value)| {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Factor, Numbers};
+use crate::parallel;
 
 /// One column of a [`Frame`](super::Frame).
 #[derive(Debug, Clone)]
@@ -76,14 +77,14 @@ impl Column<'_> {
             Self::Numbers(numbers) => numbers.gather(rows),
             Self::Integers(values) => {
                 let values = &**values;
-                let read = |&row| integer(values, row).map_or(f64::NAN, |value| value as f64);
-                rows.iter().map(read).collect()
+                parallel::gather(rows, move |row| {
+                    integer(values, row).map_or(f64::NAN, |value| value as f64)
+                })
             }
             Self::Factor(factor) => {
                 let table: Vec<f64> =
                     factor.labels.iter().map(|l| l.as_number().unwrap_or(f64::NAN)).collect();
-                let read = |&row| factor.code(row).map_or(f64::NAN, |code| table[code]);
-                rows.iter().map(read).collect()
+                parallel::gather(rows, |row| factor.code(row).map_or(f64::NAN, |code| table[code]))
             }
         }
     }

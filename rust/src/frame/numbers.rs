@@ -1,8 +1,9 @@
 //! A column of floating-point values that need not be contiguous.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use crate::{Error, Result};
+use crate::{Error, Result, parallel};
 
 /// Floating-point values, borrowed or owned. NaN marks a missing value.
 #[derive(Debug, Clone)]
@@ -47,21 +48,26 @@ impl<'a> Numbers<'a> {
     /// The values in `rows`, in that order. A row past the end reads as missing.
     pub fn gather(&self, rows: &[u32]) -> Vec<f64> {
         let (span, stride) = (&*self.span, self.stride);
-        let read = |position: usize| span.get(position).copied().unwrap_or(f64::NAN);
+        let read = move |position: usize| span.get(position).copied().unwrap_or(f64::NAN);
         if stride == 1 {
-            rows.iter().map(|&row| read(row as usize)).collect()
+            parallel::gather(rows, move |row| read(row as usize))
         } else {
-            rows.iter().map(|&row| read((row as usize).saturating_mul(stride))).collect()
+            parallel::gather(rows, move |row| read((row as usize).saturating_mul(stride)))
         }
     }
 
     pub(super) fn has_missing(&self) -> bool {
         // Without an early exit the contiguous scan is vectorised.
         let note = |found: bool, value: &f64| found | value.is_nan();
-        match self.stride {
-            1 => self.span.iter().fold(false, note),
-            stride => self.span.iter().step_by(stride).fold(false, note),
-        }
+        let scan = |rows: Range<usize>| match self.stride {
+            1 => self.span[rows].iter().fold(false, note),
+            stride => self.span[rows.start * stride..]
+                .iter()
+                .step_by(stride)
+                .take(rows.len())
+                .fold(false, note),
+        };
+        parallel::map_pieces(self.len(), scan).contains(&true)
     }
 }
 

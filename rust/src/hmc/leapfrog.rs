@@ -13,6 +13,7 @@
 use super::Density;
 use crate::math::random::Random;
 use crate::math::simd::{LANES, apply, vectorised};
+use crate::math::vector::short_dot;
 
 /// A position with the log density and gradient there.
 #[derive(Debug, Clone)]
@@ -59,12 +60,8 @@ impl Phase {
     /// Starts a trajectory from `point` with a fresh momentum.
     pub fn launch(&mut self, point: &Point, random: &mut Random) {
         self.point.copy_from(point);
-        let mut square = 0.0;
-        for momentum in &mut self.momentum {
-            *momentum = random.normal();
-            square += *momentum * *momentum;
-        }
-        self.energy = 0.5 * square - point.log_density;
+        random.fill_normal(&mut self.momentum);
+        self.energy = 0.5 * short_dot(&self.momentum, &self.momentum) - point.log_density;
     }
 
     pub fn copy_from(&mut self, other: &Self) {

@@ -5,7 +5,7 @@ use nalgebra::{Cholesky, DMatrix, DVector, Dyn, SymmetricEigen};
 use super::large::Root;
 use crate::math::elementary::Product;
 use crate::math::simd::{LANES, apply, vectorised};
-use crate::math::vector::total;
+use crate::math::vector::{dot, total};
 use crate::{Error, Result};
 
 /// A column is collinear when others explain all but this share of its variance.
@@ -37,9 +37,9 @@ pub(crate) fn inverse(factor: &Cholesky<f64, Dyn>) -> DMatrix<f64> {
     inverse
 }
 
-/// The log determinant of the matrix that `factor` is of.
-pub(crate) fn log_det(factor: &Cholesky<f64, Dyn>) -> f64 {
-    let (root, mut product) = (factor.l_dirty(), Product::default());
+/// The log determinant of the matrix whose triangular factor is `root`.
+pub(crate) fn log_det(root: &DMatrix<f64>) -> f64 {
+    let mut product = Product::default();
     (0..root.nrows()).for_each(|k| product.times(root[(k, k)]));
     2.0 * product.ln()
 }
@@ -64,6 +64,13 @@ pub(crate) fn select(matrix: &DMatrix<f64>, rows: &[usize], columns: &[usize]) -
 pub(crate) fn quadratic_form(matrix: &DMatrix<f64>, vector: &[f64]) -> f64 {
     let (size, entries) = (matrix.nrows(), matrix.as_slice());
     let (vector, mut sums) = (&vector[..size.min(vector.len())], [0.0; LANES]);
+    if size >= LARGE {
+        return entries
+            .chunks(size)
+            .zip(vector)
+            .map(|(column, weight)| weight * dot(vector, column))
+            .sum();
+    }
     for (first, part) in (0..).step_by(LANES).zip(vector.chunks(LANES)) {
         // A whole vector of each column is read where there is one, and `own` masks what is extra.
         let (mut products, mut own) = ([0.0; LANES], [0.0; LANES]);

@@ -134,10 +134,6 @@ impl Root {
         Some(matrix.into())
     }
 
-    pub fn log_det(&self) -> f64 {
-        (0..self.0.nrows()).map(|k| 2.0 * self.0[(k, k)].ln()).sum()
-    }
-
     /// Column `k` from its diagonal down.
     fn column(&self, k: usize) -> &[f64] {
         let size = self.0.nrows();

@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use nalgebra::DMatrix;
 
+use super::dense::log_det;
 use super::large::{Root, negated_product, subtract_outer};
 use crate::math::elementary::ln;
 use crate::math::simd::{apply, vectorised};
-use crate::math::vector::{add_product, combine, dot, sum};
+use crate::math::vector::{add_product, combine, dot, sum, sum_of_logs};
 
 /// Where a matrix is not zero. Any two rows of a column before the tail must form an entry too,
 /// unless both are in the tail.
@@ -266,6 +267,14 @@ impl Pattern {
 impl Factor {
     fn backward(&self, pattern: &Pattern, vector: &mut [f64]) {
         self.root.backward(&mut vector[pattern.tail..]);
+        let places = &pattern.places[..pattern.sparse_places()];
+        // A loop for each column pays only where they are long.
+        if places.len() < 4 * pattern.columns.len() {
+            for (&[column, row], value) in places.iter().zip(&self.lower).rev() {
+                vector[column as usize] -= value * vector[row as usize];
+            }
+            return;
+        }
         for column in pattern.columns.iter().rev() {
             let (places, values) = (&pattern.places[column.all()], &self.lower[column.all()]);
             vector[column.index] -= if pattern.is_crowded && pattern.is_full(column) {
@@ -278,14 +287,23 @@ impl Factor {
 
     /// Multiplies `vector` by the inverse of the matrix.
     pub fn solve(&self, pattern: &Pattern, vector: &mut [f64]) {
-        for column in &pattern.columns {
-            let (places, values) = (&pattern.places[column.all()], &self.lower[column.all()]);
-            let own = vector[column.index];
-            if pattern.is_crowded && pattern.is_full(column) {
-                combine(&mut vector[pattern.tail..], &[values], 0, &[-own]);
-            } else {
-                places.iter().zip(values).for_each(|(at, x)| vector[at[1] as usize] -= x * own);
+        let forward = |places: Range<usize>, vector: &mut [f64]| {
+            for (&[column, row], value) in
+                pattern.places[places.clone()].iter().zip(&self.lower[places])
+            {
+                vector[row as usize] -= value * vector[column as usize];
             }
+        };
+        if pattern.is_crowded {
+            for column in &pattern.columns {
+                let (own, values) = (vector[column.index], &self.lower[column.all()]);
+                match pattern.is_full(column) {
+                    true => combine(&mut vector[pattern.tail..], &[values], 0, &[-own]),
+                    false => forward(column.all(), vector),
+                }
+            }
+        } else {
+            forward(0..pattern.sparse_places(), vector);
         }
         divide(vector, &self.pivots);
         self.root.forward(&mut vector[pattern.tail..]);
@@ -300,8 +318,8 @@ impl Factor {
 
     /// The log determinant, with each pivot counted `counts` times.
     pub fn log_det(&self, counts: Option<&[f64]>) -> f64 {
-        let logs = logarithms(&self.pivots);
-        self.root.log_det() + counts.map_or_else(|| sum(&logs), |counts| dot(&logs, counts))
+        let counted = |counts| dot(&logarithms(&self.pivots), counts);
+        log_det(&self.root.0) + counts.map_or_else(|| sum_of_logs(&self.pivots), counted)
     }
 
     /// The inverse by Takahashi's recurrence, with `weights` / D in place of 1 / D. That is the

@@ -4,6 +4,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::Marginal;
 use super::curvature::Wanted;
+use super::laplace::Laplace;
 use crate::linalg::dense::quadratic_form;
 use crate::optim::{Maximum, Objective, Quadratic, TOLERANCE, maximise};
 use crate::{Error, Result};
@@ -13,8 +14,12 @@ const SAME_MODE: f64 = 0.05;
 /// Differences that are costly are reused within this distance of where they were taken.
 const NEARBY: f64 = 0.3;
 
-/// Evaluations that take this many nanoseconds are not spent on the last thousandth of a standard error.
+/// Evaluations that take this many nanoseconds, or quadrature, are not spent on the last thousandth of a
+/// standard error.
 const DEAR: f64 = 1e7;
+
+/// A sampler's coordinates lose nothing by an error of a thirtieth of a standard error.
+const PILOT_TOLERANCE: f64 = 1e-3;
 
 /// With more rounding error than this, no maximum can be trusted.
 const MOST_ROUNDING: f64 = 0.3;
@@ -120,12 +125,19 @@ impl Objective for Climber<'_> {
     }
 
     fn tolerance(&self) -> f64 {
-        let usual = if self.takes_last_step() { TOLERANCE } else { 1e-6 };
+        let Marginal { criterion, rows, model, .. } = &self.marginal;
+        let usual = match self.takes_last_step() {
+            _ if criterion.is_pilot && rows.is_some() && !model.has_curves() => PILOT_TOLERANCE,
+            true => TOLERANCE,
+            false => 1e-6,
+        };
         if self.template.is_some() { 0.2 } else { usual.max(self.rounding().powi(2)) }
     }
 
     fn takes_last_step(&self) -> bool {
-        self.template.is_some() || self.marginal.rows.is_some() || self.marginal.cost() < DEAR
+        let is_cheap = |laplace: &Laplace| !laplace.has_rule();
+        self.template.is_some()
+            || self.marginal.rows.as_deref().map_or_else(|| self.marginal.cost() < DEAR, is_cheap)
     }
 
     fn rounding(&self) -> f64 {
@@ -225,16 +237,16 @@ impl<'a> Climber<'a> {
             self.marginal.criterion.folded(model, &top.point),
             top.converged && !model.has_curves(),
         );
-        if may_scout && starts.iter().all(|start| copy.marginal.rises(start, &point) == Some(true))
-        {
-            return Ok(vec![Some(0); N]);
-        }
+        let is_led = starts
+            .each_ref()
+            .map(|start| may_scout && copy.marginal.rises(start, &point) == Some(true));
         let mut rehearsal = None;
-        if self.marginal.rows.is_some() && !model.has_curves() {
+        if self.marginal.rows.is_some() && !model.has_curves() && is_led.contains(&false) {
             let first = copy.try_climb(top.point.clone())?;
             rehearsal = first.filter(|&mode| copy.modes[mode].converged).map(|_| copy);
         }
-        let reach = |start| match &mut rehearsal {
+        let reach = |(start, is_led)| match &mut rehearsal {
+            _ if is_led => Ok(Some(0)),
             None => self.try_climb(start),
             Some(copy) => match copy.try_climb(start)? {
                 Some(0) => Ok(Some(0)),
@@ -244,6 +256,6 @@ impl<'a> Climber<'a> {
                 _ => Ok(None),
             },
         };
-        starts.into_iter().map(reach).collect()
+        starts.into_iter().zip(is_led).map(reach).collect()
     }
 }

@@ -120,6 +120,8 @@ pub(crate) struct Criterion {
     /// The parameters that are held at given values. Their coordinates are idle, and standard normal.
     pub held: Vec<(usize, f64)>,
     pub is_classical: bool,
+    /// Whether its goal is [`Goal::Posterior`].
+    pub is_pilot: bool,
 }
 
 impl Goal {
@@ -204,6 +206,7 @@ impl Criterion {
             maps,
             held,
             is_classical: goal.is_classical(),
+            is_pilot: goal == Goal::Posterior,
         };
         criterion.integrating(model, (0..model.scales().start).filter(is_integrated).collect())
     }

@@ -15,6 +15,8 @@ use crate::{Error, Result};
 const FORWARD_STEP: f64 = 1e-5;
 const CENTRAL_STEP: f64 = 5e-5;
 const LONGEST_STEP: f64 = 0.2;
+/// This many probes of the rows cost no more than a closed form does.
+const FEW_PROBES: usize = 4;
 
 /// What a probe of the criterion measures.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,7 +74,7 @@ impl Marginal<'_> {
 
     /// The derivatives of [`probe`](Self::probe) in the coordinates `free`. The steps follow the axes
     /// of the working precision, so that nearly collinear columns lose no accuracy.
-    fn free_slopes(
+    fn probed_slopes(
         &mut self,
         point: &DVector<f64>,
         free: &[usize],
@@ -97,6 +99,34 @@ impl Marginal<'_> {
             to_axes.row_mut(k).unscale_mut(step);
         }
         Ok(changes * to_axes)
+    }
+
+    /// The same, without probing the rows where the working model and a closed form give them.
+    fn free_slopes(
+        &mut self,
+        point: &DVector<f64>,
+        free: &[usize],
+        wanted: Wanted,
+    ) -> Result<DMatrix<f64>> {
+        let is_closed = self.rows.as_ref().is_some_and(|laplace| laplace.has_closed_curvature());
+        if !is_closed || free.len() <= FEW_PROBES || !self.criterion.held.is_empty() {
+            return self.probed_slopes(point, free, wanted);
+        }
+        let at = self.criterion.parameters(point);
+        self.probe(point, Wanted::Free)?;
+        self.recentre(&at, 1e-4)?;
+        let mut working = Marginal::on_statistics(self.model, self.statistics(), self.monitor);
+        let mut slopes = working.probed_slopes(point, free, Wanted::FreeWithEffects)?;
+        let falls = slopes
+            .column_iter()
+            .map(|slope| slope.iter().skip(point.len()).map(|rise| -rise).collect());
+        let falls = Vec::from_iter(falls);
+        if let Some(bend) =
+            self.rows.as_mut().and_then(|laplace| laplace.log_det_curvature(&at, &falls))
+        {
+            slopes.view_mut((0, 0), bend.shape()).zip_apply(&bend, |slope, bend| *slope -= bend);
+        }
+        Ok(slopes)
     }
 
     /// The curvature from its block for the free coordinates, and the gradient's derivatives in each

@@ -106,6 +106,10 @@ impl<'a> Laplace<'a> {
         self.expected.is_some()
     }
 
+    pub fn has_rule(&self) -> bool {
+        !self.rule.is_empty()
+    }
+
     pub fn use_rule(&mut self, rule: Vec<(f64, f64)>) {
         (self.rule, self.latest) = (rule, None);
     }
@@ -139,6 +143,22 @@ impl<'a> Laplace<'a> {
     pub fn tilt(&mut self, at: &[f64], working: &mut Working, directions: &[Direction]) {
         let effects = self.latest.as_ref().map_or(&[][..], |latest| &latest.passed);
         working.tilt(&mut self.sweeper, Point { parameters: at, effects }, directions);
+    }
+
+    /// Whether [`log_det_curvature`](Self::log_det_curvature) applies.
+    pub fn has_closed_curvature(&self) -> bool {
+        !self.has_rule() && self.sweeper.model.has_closed_curvature()
+    }
+
+    /// What the determinant adds to the curvature in the location's globals at `at`, the latest point.
+    /// Along each of those, the modes have their `falls`.
+    pub fn log_det_curvature(&mut self, at: &[f64], falls: &[Vec<f64>]) -> Option<DMatrix<f64>> {
+        let (latest, effect) = (self.latest.as_mut()?, self.sweeper.model.effects.first()?);
+        // The sweeper is about to leave this point.
+        latest.result = None;
+        let variances = latest.factor.pivots.iter().map(|pivot| at[effect.scale].powi(2) / pivot);
+        let point = Point { parameters: at, effects: &latest.passed };
+        Some(self.sweeper.log_det_curvature(point, &Vec::from_iter(variances), falls))
     }
 
     /// The approximation at `at`. The modes are sought from where `guide`, the working model's
@@ -295,7 +315,7 @@ impl<'a> Laplace<'a> {
             (*weight, *pivot) = (*pivot * slope / (knee * value), knee * value);
         }
         let (mut integral, mut resistance) = (None, Vec::new());
-        if !self.rule.is_empty() {
+        if self.has_rule() {
             let sums = integral.insert(quadrature::integrate(
                 (&mut self.sweeper, &self.rule),
                 at,

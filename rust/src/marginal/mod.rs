@@ -35,12 +35,14 @@ pub(crate) use criterion::{Criterion, Goal, ScaleMap};
 pub(crate) use curvature::Local;
 use laplace::Laplace;
 use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
+pub(crate) use quadrature::FEW_NODES;
+pub use quadrature::LAPLACE_LIMIT;
 pub(crate) use refit::plain_values;
 pub(crate) use search::Search;
 
 use crate::family::Role;
 use crate::linalg::bordered::{Bordered, Reduced, combination};
-use crate::linalg::dense::{Equilibrated, cholesky, select, try_cholesky};
+use crate::linalg::dense::{Equilibrated, cholesky, log_det, select, try_cholesky};
 use crate::linalg::sparse::Factor;
 use crate::math::vector::sum;
 use crate::model::Model;
@@ -277,7 +279,7 @@ impl<'a> Marginal<'a> {
             + prior.log_kernel(integrated.iter().copied(), at, &mut unused)
             + prior.log_constant(integrated, &self.model.parameters)?
             + 0.5 * integrated.len() as f64 * std::f64::consts::TAU.ln()
-            - 0.5 * cholesky(scaled.matrix, "the working precision")?.ln_determinant()
+            - 0.5 * log_det(cholesky(scaled.matrix, "the working precision")?.l_dirty())
             - scaled.roots.iter().map(|root| root.ln()).sum::<f64>())
     }
 }

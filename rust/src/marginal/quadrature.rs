@@ -14,6 +14,13 @@ use crate::model::Model;
 use crate::model::sweep::{Point, Sweeper};
 use crate::parallel::Monitor;
 
+/// The bias, in standard errors, above which Laplace's approximation matters.
+pub const LAPLACE_LIMIT: f64 = 0.5;
+/// A group's posterior is far from normal only where it is wide, and only then needs many nodes.
+pub(crate) const FEW_NODES: usize = 5;
+const MANY_NODES: usize = 15;
+const NARROW_TAU: f64 = 1.2;
+
 pub(super) struct Integral {
     pub value: f64,
     /// Its derivatives in the parameters, and in each group's m and ln s.
@@ -25,6 +32,10 @@ pub(super) struct Integral {
 impl Model {
     pub(crate) fn admits_quadrature(&self) -> bool {
         self.outcomes.len() == 1 && self.effects.len() == 1
+    }
+
+    pub(crate) fn has_tiny_groups(&self) -> bool {
+        self.outcomes[0].count <= 8.0 * self.strata().size() as f64
     }
 }
 
@@ -67,24 +78,22 @@ pub(super) fn integrate(
     let (tau, sds) = (at[scale], Vec::from_iter(pivots.iter().map(|pivot| pivot.sqrt().recip())));
     let place = |z: f64| modes.iter().zip(&sds).map(move |(mode, sd)| mode + sd * z);
     let (mut shares, mut effects) = (Vec::new(), vec![0.0; groups]);
-    for &(z, weight) in rule {
+    for (number, &(z, weight)) in rule.iter().enumerate() {
         monitor.check()?;
         effects.iter_mut().zip(place(z)).for_each(|(u, v)| *u = tau * v);
-        let values = sweeper.group_log_likelihoods(Point { parameters: at, effects: &effects });
+        let values =
+            sweeper.group_log_likelihoods(Point { parameters: at, effects: &effects }, number);
         let lift = 0.5 * z * z + weight.ln();
         shares.push(values.iter().zip(place(z)).map(|(h, v)| h + lift - 0.5 * v * v).collect());
     }
     let (value, mut gradient) = (normalise(&mut shares, &sds), vec![0.0; at.len()]);
     let (mut slopes, [mut scores, mut nodes, mut by_mode, mut by_sd]) =
         (gradient.clone(), [(); 4].map(|()| vec![0.0; groups]));
-    for (&(z, _), shares) in rule.iter().zip(&shares) {
+    for (number, (&(z, _), shares)) in rule.iter().zip(&shares).enumerate() {
         nodes.iter_mut().zip(place(z)).for_each(|(node, v)| *node = v);
-        // A node of no weight stands at the mode instead, where the derivatives are finite.
-        for (((u, v), mode), share) in effects.iter_mut().zip(&nodes).zip(modes).zip(shares) {
-            *u = tau * if *share > 1e-200 { *v } else { *mode };
-        }
+        effects.iter_mut().zip(&nodes).for_each(|(u, v)| *u = tau * v);
         let point = Point { parameters: at, effects: &effects };
-        sweeper.shared_gradient((point, shares), &mut slopes, &mut scores);
+        sweeper.shared_gradient((point, number, shares), &mut slopes, &mut scores);
         combine(&mut gradient, &[&slopes[..]], 0, &[1.0]);
         gradient[scale] += dot(&scores, &nodes);
         for (out, weight) in [(&mut by_mode, 1.0), (&mut by_sd, z)] {
@@ -121,6 +130,18 @@ impl Marginal<'_> {
             slope / (2.0 * shares.map(|share| share * share).sum::<f64>()).sqrt()
         };
         model.effects.iter().enumerate().map(error).fold(0.0, f64::max)
+    }
+
+    /// The nodes that remove this [`laplace_error`](Self::laplace_error) at Laplace's maximum `at`.
+    pub fn nodes_needed(&self, at: &[f64], error: f64) -> usize {
+        // In tiny groups Laplace's tau is low, by half with two binary rows, and so is the bound at it.
+        let [share_of_limit, share_of_tau] =
+            if self.model.has_tiny_groups() { [0.3, 0.5] } else { [1.0; 2] };
+        match self.model.admits_quadrature() && error > share_of_limit * LAPLACE_LIMIT {
+            false => 1,
+            true if at[self.model.effects[0].scale] > share_of_tau * NARROW_TAU => MANY_NODES,
+            true => FEW_NODES,
+        }
     }
 
     /// Integrates the effects by quadrature with this many nodes, where that is more than one.

@@ -168,7 +168,7 @@ impl Marginal<'_> {
             }
         }
         self.chain((reduced, roots), (slope, by_log_root), at, gradient);
-        let mut value = -0.5 * log_det(factor);
+        let mut value = -0.5 * log_det(factor.l_dirty());
         for &(index, tilt) in &self.working.tilts {
             gradient[index] += tilt;
             value += tilt * (at[index] - self.working.origin[index]);

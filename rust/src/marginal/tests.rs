@@ -69,6 +69,46 @@ fn the_search_ends_where_the_gradient_vanishes_with_the_true_curvature_and_sensi
     }
 }
 
+/// Groups of five rows make the determinant's share large.
+#[test]
+fn the_closed_form_gives_the_curvature_that_differences_do() {
+    let (monitor, frame) = (Monitor::default(), frame(300));
+    let outcomes = [
+        ("flag", "bernoulli"),
+        ("count", "poisson"),
+        ("sparse", "negative_binomial"),
+        ("positive", "gamma"),
+        ("sparse", "tweedie"),
+    ];
+    for ((outcome, name), groups) in
+        outcomes.into_iter().flat_map(|own| [(own, ""), (own, "+ (1 | g:h)")])
+    {
+        let options = ModelOptions {
+            family: family::named(name).unwrap(),
+            weights: Some("w".into()),
+            ..ModelOptions::default()
+        };
+        let model =
+            Model::new(&format!("{outcome} ~ x + z + shift + se {groups}"), &frame, options)
+                .unwrap();
+        let Search { mut marginal, point, .. } =
+            Search::run(&model, (GOALS[1], &[]), &monitor).unwrap();
+        assert!(model.has_closed_curvature());
+        marginal.sharpen();
+        marginal.recentre(&marginal.criterion.parameters(&point), 0.0).unwrap();
+        let closed = marginal.free_block(&point, true).unwrap();
+        for k in 0..closed.ncols() {
+            let [above, below] = [1e-4, -1e-4].map(|step| {
+                let mut moved = point.clone();
+                moved[k] += step;
+                marginal.evaluate(&moved, false).unwrap().1.rows(0, closed.nrows()).into_owned()
+            });
+            let error = (below - above) / 2e-4 - closed.column(k);
+            assert!(error.amax() < 2e-5 * closed[(k, k)], "{name} {groups} {k} {error}");
+        }
+    }
+}
+
 /// At the maximum of a nearly balanced model, the observed and the expected information agree.
 #[test]
 fn the_average_information_is_close_to_the_curvature() {

@@ -4,6 +4,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
+use super::simd::LANES;
+
 /// ln 2 in two parts. The first has 21 trailing zero bits, so its multiples are exact.
 const LN_2_HIGH: f64 = f64::from_bits(0x3fe6_2e42_fee0_0000);
 const LN_2_LOW: f64 = f64::from_bits(0x3dea_39ef_3579_3c76);
@@ -117,6 +119,32 @@ impl Product {
 
     pub fn ln(self) -> f64 {
         self.earlier_log + self.recent.ln()
+    }
+}
+
+/// The same for a vector of positive, normal factors at a time. Each lane keeps its power of two apart.
+pub(crate) struct Products {
+    mantissas: [f64; LANES],
+    twos: [f64; LANES],
+}
+
+impl Products {
+    pub const ONE: Self = Self { mantissas: [1.0; LANES], twos: [0.0; LANES] };
+
+    #[inline(always)]
+    pub fn times(&mut self, factors: [f64; LANES]) {
+        for (lane, factor) in factors.into_iter().enumerate() {
+            let (twos, mantissa) = split(self.mantissas[lane] * factor);
+            (self.mantissas[lane], self.twos[lane]) = (mantissa, self.twos[lane] + twos);
+        }
+    }
+
+    #[inline(always)]
+    pub fn ln(self) -> f64 {
+        // The barrier keeps the lanes in whole vectors until here.
+        let Self { mantissas, twos } = std::hint::black_box(self);
+        let (more, mantissa) = split(mantissas.iter().product());
+        assemble(more + twos.iter().sum::<f64>(), mantissa - 1.0)
     }
 }
 

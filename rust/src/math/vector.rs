@@ -1,13 +1,16 @@
 //! Vectorised sums and products over columns of numbers.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use nalgebra::DMatrix;
 
+use super::elementary::Products;
 use super::simd::{LANES, apply, vectorised};
 
 /// Rows are worked on this many at a time, so that a dozen columns stay in the first-level cache.
 pub const BLOCK: usize = 256;
+/// The buffers that stay in that cache while the columns of a wide design pass by, four at a time.
+pub(crate) const PANEL: usize = 8;
 
 /// Scratch space for one column of a block. A vector may be read or written just past the block.
 #[derive(Debug, Clone)]
@@ -63,6 +66,17 @@ pub(crate) fn sum(values: &[f64]) -> f64 {
     total(lanes) + rest.iter().sum::<f64>()
 }
 
+/// The sum of the logarithms of positive, normal `values`.
+#[apply(vectorised)]
+pub(crate) fn sum_of_logs(values: &[f64]) -> f64 {
+    let ((vectors, rest), mut products) = (values.as_chunks::<LANES>(), Products::ONE);
+    for vector in vectors {
+        products.times(*vector);
+    }
+    products.times(std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(1.0)));
+    products.ln()
+}
+
 /// The largest magnitude among `values`; NaN if there is one.
 #[apply(vectorised)]
 pub(crate) fn largest(values: &[f64]) -> f64 {
@@ -100,9 +114,8 @@ pub(crate) fn dot(left: &[f64], right: &[f64]) -> f64 {
     dots(left, [right])[0]
 }
 
-/// `sums[j] += values . columns[j][first..]`.
-#[apply(vectorised)]
-pub(crate) fn project<C: Deref<Target = [f64]>>(
+#[inline(always)]
+fn add_dots<C: Deref<Target = [f64]>>(
     values: &[f64],
     columns: &[C],
     first: usize,
@@ -116,6 +129,36 @@ pub(crate) fn project<C: Deref<Target = [f64]>>(
     }
     for (column, sum) in rest.iter().zip(&mut sums[4 * fours.len()..]) {
         *sum += dots(values, [&column[first..]])[0];
+    }
+}
+
+/// `sums[j] += values . columns[j][first..]`.
+#[apply(vectorised)]
+pub(crate) fn project<C: Deref<Target = [f64]>>(
+    values: &[f64],
+    columns: &[C],
+    first: usize,
+    sums: &mut [f64],
+) {
+    add_dots(values, columns, first, sums);
+}
+
+/// [`project`] for each buffer of a `panel` of up to [`PANEL`], on the `rows` of the columns. Their sums
+/// are `stride` apart. The first buffer meets `reach` columns, and each later one meets one more.
+#[apply(vectorised)]
+pub(crate) fn project_panel<C: Deref<Target = [f64]>>(
+    panel: &[Buffer],
+    columns: &[C],
+    rows: Range<usize>,
+    reach: usize,
+    stride: usize,
+    sums: &mut [f64],
+) {
+    for start in (0..columns.len().min(reach + panel.len() - 1)).step_by(4) {
+        for (k, values) in panel.iter().enumerate() {
+            let few = &columns[start..(reach + k).clamp(start, columns.len().min(start + 4))];
+            add_dots(&values[..rows.len()], few, rows.start, &mut sums[k * stride + start..]);
+        }
     }
 }
 
@@ -163,14 +206,16 @@ pub(crate) fn add_gram<C: Deref<Target = [f64]>>(
     columns: &[C],
     first: usize,
     weights: &[f64],
-    scratch: &mut Buffer,
 ) {
-    for (block, weights) in weights.chunks(BLOCK).enumerate() {
-        let (first, weighted) = (first + block * BLOCK, &mut scratch[..weights.len()]);
+    let (width, mut panel) = (columns.len(), vec![Buffer::filled(0.0); columns.len().min(PANEL)]);
+    for (first, weights) in (first..).step_by(BLOCK).zip(weights.chunks(BLOCK)) {
         crate::parallel::poll();
-        for (index, column) in columns.iter().enumerate() {
-            multiply(weighted, weights, &column[first..]);
-            project(weighted, &columns[..=index], first, &mut gram[index * columns.len()..]);
+        for (index, some) in (0..).step_by(PANEL).zip(columns.chunks(PANEL)) {
+            let (panel, rows) = (&mut panel[..some.len()], first..first + weights.len());
+            for (weighted, column) in panel.iter_mut().zip(some) {
+                multiply(weighted, weights, &column[first..]);
+            }
+            project_panel(panel, columns, rows, index + 1, width, &mut gram[index * width..]);
         }
     }
 }
@@ -178,7 +223,7 @@ pub(crate) fn add_gram<C: Deref<Target = [f64]>>(
 /// X' diag(weights) X.
 pub(crate) fn gram<C: Deref<Target = [f64]>>(columns: &[C], weights: &[f64]) -> DMatrix<f64> {
     let mut gram = DMatrix::zeros(columns.len(), columns.len());
-    add_gram(gram.as_mut_slice(), columns, 0, weights, &mut Buffer::filled(0.0));
+    add_gram(gram.as_mut_slice(), columns, 0, weights);
     gram.fill_lower_triangle_with_upper_triangle();
     gram
 }
@@ -193,7 +238,7 @@ mod tests {
     #[test]
     fn kernels_match_dense_products_at_awkward_sizes() {
         let mut random = Random::new(2, 0);
-        for (rows, width) in [(1, 1), (7, 4), (8, 5), (269, 3), (600, 11)] {
+        for (rows, width) in [(1, 1), (7, 4), (8, 5), (269, 3), (600, 11), (300, 21)] {
             let x = DMatrix::from_fn(rows, width, |_, _| random.normal());
             let w = DVector::from_fn(rows, |_, _| random.normal());
             let b = DVector::from_fn(width, |_, _| random.normal());
@@ -207,6 +252,8 @@ mod tests {
             let dense = x.transpose() * DMatrix::from_diagonal(&w) * &x;
             assert!((gram(&columns, w.as_slice()) - dense).amax() < 1e-11);
             assert!((sum(w.as_slice()) - w.sum()).abs() < 1e-12);
+            let huge = w.map(|entry| (100.0 * entry).exp());
+            assert!((sum_of_logs(huge.as_slice()) - 100.0 * w.sum()).abs() < 1e-10);
             assert!((dot(w.as_slice(), w.as_slice()) - w.norm_squared()).abs() < 1e-11);
         }
     }

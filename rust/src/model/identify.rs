@@ -9,7 +9,7 @@ use crate::error::quoted;
 use crate::family::Role;
 use crate::linalg::dense::{COLLINEAR, Equilibrated, collinear_sets};
 use crate::math::bell::FEW_GROUPS;
-use crate::math::vector::{BLOCK, Buffer, add_gram};
+use crate::math::vector::{BLOCK, add_gram};
 use crate::math::weighted::mean_and_sd;
 use crate::{Error, Result, parallel};
 
@@ -20,12 +20,10 @@ fn correlation(columns: &[&[f64]], weights: Option<&[f64]>) -> DMatrix<f64> {
     let piece = rows.div_ceil(8 * BLOCK).max(1024 / width.max(1)).max(8) * BLOCK;
     let mut total = DMatrix::zeros(width, width);
     for part in parallel::map((0..rows).step_by(piece), |start| {
-        let (mut gram, mut scratch) = (DMatrix::zeros(width, width), Buffer::filled(0.0));
-        for first in (start..rows.min(start + piece)).step_by(BLOCK) {
-            let length = BLOCK.min(rows - first);
-            let weights = weights.map_or(&[1.0; BLOCK][..], |weights| &weights[first..]);
-            add_gram(gram.as_mut_slice(), columns, first, &weights[..length], &mut scratch);
-        }
+        let (mut gram, end) = (DMatrix::zeros(width, width), rows.min(start + piece));
+        let weights =
+            weights.map_or_else(|| vec![1.0; end - start], |all| all[start..end].to_vec());
+        add_gram(gram.as_mut_slice(), columns, start, &weights);
         gram
     }) {
         total += part;

@@ -11,6 +11,7 @@
 
 mod adjoint;
 pub(crate) mod basis;
+mod bend;
 mod build;
 mod builder;
 pub(crate) mod covariance;

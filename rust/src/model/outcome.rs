@@ -12,7 +12,7 @@ use crate::formula::Expr;
 use crate::frame::{Frame, Label, Levels};
 use crate::math::vector::sum;
 use crate::math::weighted::{mean_and_sd, quantile};
-use crate::{Error, Note, NoteKind, Result};
+use crate::{Error, Note, NoteKind, Result, parallel};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Outcome {
@@ -48,9 +48,12 @@ pub(crate) fn require(
     name: &str,
     wanted: &str,
     (values, rows): (&[f64], &[u32]),
-    is_valid: impl Fn(usize) -> bool,
+    is_valid: impl Fn(usize) -> bool + Sync,
 ) -> Result<()> {
-    let mut invalid: Vec<usize> = (0..values.len()).filter(|&row| !is_valid(row)).collect();
+    let mut invalid = parallel::map_pieces(values.len(), |rows| {
+        Vec::from_iter(rows.filter(|&row| !is_valid(row)))
+    })
+    .concat();
     invalid.sort_unstable_by_key(|&row| rows[row]);
     let Some(&first) = invalid.first() else { return Ok(()) };
     let positions: Vec<usize> = invalid.iter().map(|&row| rows[row] as usize).collect();
@@ -182,7 +185,7 @@ impl Outcome {
         outcome.constant += log_jacobian
             + match outcome.size {
                 None if family.is_gaussian() => outcome.count * family.constant(0.0, 1.0),
-                _ => (0..rows.len()).map(constant).sum::<f64>(),
+                _ => sum(&parallel::map_pieces(rows.len(), |rows| rows.map(constant).sum())),
             };
         Ok(outcome)
     }

@@ -8,6 +8,7 @@
 use super::Model;
 use super::sweep::{AtAnchors, Point, Sweeper};
 use super::visit::{Evaluated, Need, Plan, Sums, reserve, scaled};
+use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{Buffer, add_product, multiply, project, sum};
 
 /// Turns derivatives in the rows' predictors into derivatives in the effects, the globals or both.
@@ -126,6 +127,14 @@ impl PullBack {
     }
 }
 
+/// `out = shares * values`, but zero where the share is negligible, even if the value has overflowed.
+#[apply(vectorised)]
+fn weigh(out: &mut [f64], shares: &[f64], values: &[f64]) {
+    for ((out, share), value) in out.iter_mut().zip(shares).zip(values) {
+        *out = if *share > 1e-200 { share * value } else { 0.0 };
+    }
+}
+
 impl Sweeper<'_> {
     pub fn log_likelihood(&mut self, point: Point) -> f64 {
         self.run(point, Plan { need: Need::First, totals: 0, tallies: &[] }, |_, _, _| {}).0.value
@@ -147,12 +156,13 @@ impl Sweeper<'_> {
         sums.value
     }
 
-    /// For a model with one outcome and one effect, the log-likelihood of each group.
-    pub fn group_log_likelihoods(&mut self, point: Point) -> &[f64] {
+    /// For a model with one outcome, the log-likelihood of each group of the first grouping. The point
+    /// is the `node` of that number.
+    pub fn group_log_likelihoods(&mut self, point: Point, node: usize) -> &[f64] {
         let weights = &self.model.outcomes[0].weights;
         let (sums, _) = self.run(
             point,
-            Plan { need: Need::First, totals: 0, tallies: &[0] },
+            Plan { need: Need::Node(node), totals: 0, tallies: &[0] },
             |rows, spare, sums| {
                 // The family has just left the rows' values in the first spare buffer.
                 let [values, product, ..] = spare.as_mut_slice() else { return };
@@ -170,20 +180,21 @@ impl Sweeper<'_> {
         &sums.cells
     }
 
-    /// For such a model, the [`gradient`](Self::gradient) with each group counted by its share.
+    /// With one effect too, the [`gradient`](Self::gradient) at that node, with each group counted by
+    /// its share.
     pub fn shared_gradient(
         &mut self,
-        (point, shares): (Point, &[f64]),
+        (point, node, shares): (Point, usize, &[f64]),
         gradient: &mut [f64],
         scores: &mut [f64],
     ) {
         let (model, pull) = (self.model, PullBack::of_gradient(self.model));
-        let sums = self.run(point, pull.plan(model, Need::First), |rows, spare, sums| {
+        let sums = self.run(point, pull.plan(model, Need::NodeAgain(node)), |rows, spare, sums| {
             reserve(spare, 1 + model.predictors.len());
             let [work, shared @ ..] = spare.as_mut_slice() else { return };
             rows.spread([0, 0], shares, work);
             (0..model.predictors.len())
-                .for_each(|index| multiply(&mut shared[index], work, rows.first(index)));
+                .for_each(|index| weigh(&mut shared[index], work, rows.first(index)));
             pull.sum(rows, |predictor, _| &shared[predictor], (work, sums));
         });
         pull.finish((model, point.parameters), sums, gradient, scores);

@@ -9,7 +9,7 @@ use nalgebra::DMatrix;
 use super::covariance::angle_places;
 use super::{CoefficientPrior, Kind, Model, Parameter, Part, Units};
 use crate::family::{Link, Role};
-use crate::linalg::dense::cholesky;
+use crate::linalg::dense::{cholesky, log_det};
 use crate::math::elementary::{Product, hyperbolic};
 use crate::math::vector::short_dot;
 use crate::prior::{DEFAULT_SCALE, DEFAULT_SLOPE_SD};
@@ -309,7 +309,7 @@ impl JointPrior {
     pub fn log_constant(&self, indices: &[usize], parameters: &[Parameter]) -> Result<f64> {
         let mut total = 0.0;
         if self.whitened.first().is_some_and(|first| indices.contains(first)) {
-            total += 0.5 * cholesky(self.precision.clone(), "the prior")?.ln_determinant();
+            total += 0.5 * log_det(cholesky(self.precision.clone(), "the prior")?.l_dirty());
         }
         for &index in indices {
             total += match self.beliefs[index] {

@@ -15,6 +15,7 @@ use super::runs::{Block, Index};
 use super::{Kind, Model};
 use crate::Prior;
 use crate::family::{Derivatives, Link, Role, Slot, pair};
+use crate::linalg::dense::log_det;
 use crate::math::elementary::{exp, hyperbolic};
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{Buffer, add_product, combine, dot, multiply, sum};
@@ -163,7 +164,7 @@ impl Residuals {
                 })
             };
             let (precision, log_det) = match masked(&correlation, 1.0).cholesky() {
-                Some(factor) => (masked(&factor.inverse(), 0.0), factor.ln_determinant()),
+                Some(factor) => (masked(&factor.inverse(), 0.0), log_det(factor.l_dirty())),
                 None => (DMatrix::repeat(size, size, f64::NAN), f64::NAN),
             };
             let relative: Vec<DMatrix<f64>> =

@@ -19,6 +19,8 @@ const COLUMNS_IN_A_SHARD: usize = 768;
 const MOST_SHARDS: [usize; 2] = [32, 8];
 /// Derivatives are remembered if they take no more than this many buffers a block, or in all.
 const MOST_REMEMBERED: [usize; 2] = [4, 60_000];
+/// Past this many buffers, the nodes of a quadrature would leave the cache, and are worked out again.
+const MOST_FOR_NODES: usize = 8_000;
 
 /// A value for each parameter and each effect.
 #[derive(Clone, Copy)]
@@ -171,6 +173,23 @@ impl<'a> Sweeper<'a> {
         values
     }
 
+    /// The first of a block's buffers that a pass uses, and whether they hold its derivatives already.
+    fn whereabouts(&self, need: Need) -> (usize, bool) {
+        let (model, remembers) = (self.model, self.remembered.is_some());
+        let (Need::Node(number) | Need::NodeAgain(number)) = need else {
+            return (0, need == Need::Again && remembers);
+        };
+        let earlier = number * model.predictors.len();
+        // Curves would need their tables of that point too.
+        match remembers
+            && !model.has_curves()
+            && earlier * model.layout.blocks.len() < MOST_FOR_NODES
+        {
+            true => (model.likelihoods.buffers() + earlier, need == Need::NodeAgain(number)),
+            false => (0, false),
+        }
+    }
+
     /// Calls `visit` with each block, spare buffers and the sums. Returns their totals.
     pub(super) fn run(
         &mut self,
@@ -178,8 +197,8 @@ impl<'a> Sweeper<'a> {
         plan: Plan,
         visit: impl Fn(Evaluated, &mut Vec<Buffer>, &mut Sums) + Sync,
     ) -> (&Sums, &[AtAnchors]) {
-        let (model, curved) = (self.model, plan.need != Need::First);
-        let is_known = plan.need == Need::Again && self.remembered.is_some();
+        let (model, curved) = (self.model, matches!(plan.need, Need::Curved | Need::Again));
+        let (place, is_known) = self.whereabouts(plan.need);
         if !is_known {
             self.tabulate(point);
         }
@@ -200,7 +219,7 @@ impl<'a> Sweeper<'a> {
                 for (number, block) in blocks.iter().enumerate() {
                     let memory = &mut memories[if additive.is_some() { number } else { 0 }];
                     if !is_known {
-                        reserve(&mut memory.derivatives, buffers);
+                        reserve(&mut memory.derivatives, place + buffers);
                         scratch.predict(pass, block, &mut memory.additive);
                     }
                     scratch.modulate(
@@ -211,14 +230,14 @@ impl<'a> Sweeper<'a> {
                     if !is_known {
                         let (rows, out) = (
                             (model, block, pass.precisions),
-                            (&mut memory.derivatives[..], &mut scratch.spare),
+                            (&mut memory.derivatives[place..], &mut scratch.spare),
                         );
                         sums.value += model.likelihoods.evaluate(rows, (&scratch.eta, curved), out);
                     }
                     let rows = Evaluated {
                         model,
                         block,
-                        buffers: &memory.derivatives,
+                        buffers: &memory.derivatives[place..],
                         slopes: &scratch.slopes,
                     };
                     visit(rows, &mut scratch.spare, sums);

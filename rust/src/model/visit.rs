@@ -14,6 +14,10 @@ pub(super) enum Need {
     Curved,
     /// The same, at the point of the latest pass that was `Curved`. The value is not needed.
     Again,
+    /// As `First`, at a point that will come again under this number.
+    Node(usize),
+    /// The same, at the latest point that had this number. The value is not needed.
+    NodeAgain(usize),
 }
 
 #[derive(Clone, Copy)]

@@ -8,7 +8,9 @@ use super::sweep::{Point, Sweeper};
 use super::visit::{Evaluated, Need, Plan, Sums, reserve, scaled};
 use crate::family::Role;
 use crate::math::simd::{apply, vectorised};
-use crate::math::vector::{Buffer, add_product, combine, dot, multiply, project, sum};
+use crate::math::vector::{
+    Buffer, PANEL, add_product, combine, dot, multiply, project, project_panel, sum,
+};
 
 /// A direction in the globals that have columns, and in the effects.
 pub(crate) type Direction = [Vec<f64>; 2];
@@ -137,7 +139,7 @@ fn add_products(
     rows: Evaluated,
     ([m, n], weight): ([usize; 2], &Buffer),
     columns: &[&[f64]],
-    ([once, twice], sums): ([&mut Buffer; 2], &mut Sums),
+    ([once, twice], panel, sums): ([&mut Buffer; 2], &mut [Buffer], &mut Sums),
 ) {
     let (model, length, size) = (rows.model, rows.block.rows.len(), columns.len() + 1);
     let (effects, other) = (model.effects.len(), &model.predictors[n]);
@@ -146,25 +148,20 @@ fn add_products(
             sums.collect(rows, tally, scaled(scaled(weight, rows.z(a), once), rows.z(b), twice));
         }
     }
-    for index in
-        model.predictors[m].parameters.clone().filter(|_| n <= m || !other.effects.is_empty())
-    {
-        multiply(once, columns[index], weight);
-        let earlier = other.parameters.start..other.parameters.end.min(index + 1);
-        if n <= m {
-            project(
-                &once[..length],
-                &columns[earlier.clone()],
-                0,
-                &mut sums.totals[index * size + earlier.start..],
-            );
+    let (own, theirs) = (&model.predictors[m].parameters, &other.parameters);
+    for first in own.clone().step_by(PANEL).filter(|_| n <= m || !other.effects.is_empty()) {
+        let panel = &mut panel[..PANEL.min(own.end - first)];
+        for (index, weighted) in (first..).zip(&mut *panel) {
+            multiply(weighted, columns[index], weight);
+            for &effect in &other.effects {
+                let tally = crate::family::pair(0, effects) + index * effects + effect;
+                sums.collect(rows, tally, scaled(weighted, rows.z(effect), twice));
+            }
         }
-        for &effect in &other.effects {
-            sums.collect(
-                rows,
-                crate::family::pair(0, effects) + index * effects + effect,
-                scaled(once, rows.z(effect), twice),
-            );
+        if n <= m {
+            let (reach, totals) =
+                (first + 1 - theirs.start, &mut sums.totals[first * size + theirs.start..]);
+            project_panel(panel, &columns[theirs.clone()], 0..length, reach, size, totals);
         }
     }
 }
@@ -186,13 +183,19 @@ impl Sweeper<'_> {
         let tallies: Vec<usize> = cells.map(|pair| model.index_of(pair)).collect();
         let plan = Plan { need, totals: size * size + model.predictors.len(), tallies: &tallies };
         let (sums, _) = self.run(point, plan, |rows, spare, sums| {
-            reserve(spare, 4 + width);
-            let [weights, once, twice, space @ ..] = spare.as_mut_slice() else { return };
+            reserve(spare, 4 + width + width.min(PANEL));
+            let [weights, once, twice, rest @ ..] = spare.as_mut_slice() else { return };
+            let (space, panel) = rest.split_at_mut(1 + width);
             let (columns, length) = (columns.of_block(rows, space), rows.block.rows.len());
             for (m, predictor) in model.predictors.iter().enumerate().take(predictors) {
                 for &n in model.likelihoods.partners(m).iter().filter(|&&n| n < predictors) {
                     if weight(rows, [m, n], weights) {
-                        add_products(rows, ([m, n], weights), &columns, ([once, twice], sums));
+                        add_products(
+                            rows,
+                            ([m, n], weights),
+                            &columns,
+                            ([once, twice], panel, sums),
+                        );
                     }
                 }
                 let (scores, own) = (rows.first(m), predictor.parameters.clone());

@@ -120,7 +120,7 @@ fn climb(
 pub fn maximise(objective: &mut impl Objective, start: DVector<f64>) -> Result<Maximum> {
     let mut point = start;
     let (mut damping, mut precise, mut last_decrement) = (0.0, false, f64::INFINITY);
-    let mut iterations = 0;
+    let (mut iterations, mut slow_steps) = (0, 0);
     loop {
         iterations += 1;
         let quadratic = objective.expand(&point, precise)?;
@@ -141,8 +141,8 @@ pub fn maximise(objective: &mut impl Objective, start: DVector<f64>) -> Result<M
         }
         let next = climb(objective, &point, &quadratic, (&steps, newton), &mut damping)?;
         let stuck = next.is_none() && precise || iterations == MOST_ITERATIONS;
-        let slow = decrement < 1.0 && decrement > 0.05 * last_decrement || iterations >= 15;
-        precise |= slow || next.is_none();
+        slow_steps += usize::from(decrement < 1.0 && decrement > 0.05 * last_decrement);
+        precise |= slow_steps > 1 || iterations >= 15 || next.is_none();
         last_decrement = decrement;
         match next {
             Some(next) => point = next,

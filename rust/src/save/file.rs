@@ -1,7 +1,7 @@
 //! The frame around a file's contents, and the reading and writing of files.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use ciborium::Value;
@@ -13,11 +13,34 @@ use crate::{Error, Result};
 const MAGIC: &[u8; 8] = b"\x89robbins";
 const VERSION: u32 = 1;
 
+/// Passes bytes on, and keeps their CRC-32.
+struct Summing<W>(W, crc32fast::Hasher);
+
+impl<W: Write> Write for Summing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&written| self.1.update(&bytes[..written]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 /// The magic bytes, the version, `contents` as CBOR, and the CRC-32 of all those.
+fn seal_into(contents: &Value, out: impl Write) -> io::Result<()> {
+    let mut out = Summing(out, crc32fast::Hasher::new());
+    out.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+    ciborium::into_writer(contents, &mut out).map_err(|fault| match fault {
+        ciborium::ser::Error::Io(error) => error,
+        ciborium::ser::Error::Value(text) => io::Error::other(text),
+    })?;
+    out.0.write_all(&out.1.finalize().to_le_bytes())?;
+    out.0.flush()
+}
+
 pub(super) fn seal(contents: &Value) -> Vec<u8> {
-    let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-    ciborium::into_writer(contents, &mut bytes).expect("a vector takes any bytes");
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    let mut bytes = Vec::new();
+    seal_into(contents, &mut bytes).expect("a vector takes any bytes");
     bytes
 }
 
@@ -79,20 +102,22 @@ fn check_length(bytes: u64) -> Result<()> {
     Err(Error::Input(format!("the file takes {size:.1} GiB, over the limit of {limit}")))
 }
 
-/// Writes `bytes` beside `path` and renames them over it, so that it is never partly written. A
+/// Writes `contents` beside `path` and renames them over it, so that it is never partly written. A
 /// symbolic link is followed, and a file that is replaced keeps its permissions.
-pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    check_length(bytes.len() as u64)?;
-    on_file(path, || {
+pub(super) fn write(path: &Path, contents: &Value) -> Result<()> {
+    let (draft, target, length) = on_file(path, || {
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = target.parent().unwrap_or(&target);
-        let mut draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
-        let file = draft.as_file_mut();
+        let draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+        let file = draft.as_file();
         if let Ok(old) = fs::metadata(&target) {
             file.set_permissions(old.permissions())?;
         }
-        file.write_all(bytes)?;
+        seal_into(contents, BufWriter::new(file))?;
         file.sync_all()?;
-        draft.persist(&target).map(drop).map_err(|failure| failure.error)
-    })
+        let length = file.metadata()?.len();
+        Ok((draft, target, length))
+    })?;
+    check_length(length)?;
+    on_file(path, || draft.persist(&target).map(drop).map_err(|failure| failure.error))
 }

@@ -16,9 +16,9 @@ mod tests;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use file::{read, write};
+pub use file::read;
 use fits::{Eb, Fb, Vi};
-use stored::Record;
+use stored::{Record, Value};
 
 use crate::{EbFit, Error, FbFit, Model, Result, ViFit};
 
@@ -43,6 +43,15 @@ pub enum Loaded {
 ///
 /// A family that is not one of this crate's is an [`Error::Input`].
 pub fn to_bytes(subject: Subject, attachment: &str) -> Result<Vec<u8>> {
+    Ok(file::seal(&contents(subject, attachment)?))
+}
+
+/// Writes that file. If this fails, an older one at `path` stays whole.
+pub fn to_file(subject: Subject, attachment: &str, path: &Path) -> Result<()> {
+    file::write(path, &contents(subject, attachment)?)
+}
+
+fn contents(subject: Subject, attachment: &str) -> Result<Value> {
     let record = Record::default()
         .with_value("release", env!("CARGO_PKG_VERSION").into(), None)
         .with_value("attachment", attachment.into(), None);
@@ -57,7 +66,7 @@ pub fn to_bytes(subject: Subject, attachment: &str) -> Result<Vec<u8>> {
         }
     };
     model::require_built_in_families(model)?;
-    Ok(file::seal(&record.with("model", model).done()))
+    Ok(record.with("model", model).done())
 }
 
 /// The subject and the attachment that [`to_bytes`] was given.
@@ -94,27 +103,27 @@ pub fn load(path: impl AsRef<Path>) -> Result<Loaded> {
 impl Model {
     /// Writes the model and its data for [`load`]. If that fails, an older file stays whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &to_bytes(Subject::Model(self), "")?)
+        to_file(Subject::Model(self), "", path.as_ref())
     }
 }
 
 impl EbFit {
     /// As [`Model::save`], with the fit.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &to_bytes(Subject::Eb(self), "")?)
+        to_file(Subject::Eb(self), "", path.as_ref())
     }
 }
 
 impl FbFit {
     /// As [`Model::save`], with the fit.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &to_bytes(Subject::Fb(self), "")?)
+        to_file(Subject::Fb(self), "", path.as_ref())
     }
 }
 
 impl ViFit {
     /// As [`Model::save`], with the fit.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &to_bytes(Subject::Vi(self), "")?)
+        to_file(Subject::Vi(self), "", path.as_ref())
     }
 }

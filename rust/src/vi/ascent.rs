@@ -10,12 +10,14 @@ use crate::math::vector::{dot, sum};
 use crate::math::weighted::quantile;
 use crate::{Error, Monitor, Result};
 
-const FIRST_LENGTH: usize = 32;
-const FIRST_STEP: f64 = 0.25;
-const MOST_ROUNDS: usize = 9;
+/// The first round's steps and their size. It is shorter where steps are dear and have little noise.
+const FIRST_ROUND: (usize, f64) = (32, 0.25);
+const BRISK_ROUND: (usize, f64) = (8, 0.5);
+const MANY_COORDINATES: usize = 4096;
+const MOST_STEPS: usize = 16_384;
 const MOST_RETREATS: usize = 6;
 /// The change between two rounds that ends the ascent, in SDs.
-const TOLERANCE: f64 = 0.06;
+pub(super) const TOLERANCE: f64 = 0.06;
 /// More parameters than this keep the correlations that they have in the Laplace fit.
 const MOST_DENSE: usize = 100;
 
@@ -69,9 +71,11 @@ pub(super) fn climb(
     let fitted =
         Gaussian::standard(density.dimension(), if globals > MOST_DENSE { 0 } else { globals });
     let mut ascent = Ascent { fitted, elbo: Vec::new(), converged: false };
-    let (mut length, mut size) = (FIRST_LENGTH.next_multiple_of(minibatches), FIRST_STEP);
+    let is_brisk = minibatches == 1 && density.dimension() >= MANY_COORDINATES;
+    let (length, mut size) = if is_brisk { BRISK_ROUND } else { FIRST_ROUND };
+    let mut length = length.next_multiple_of(minibatches);
     let (mut rounds, mut retreats, mut level) = (0, 0, None);
-    while rounds < MOST_ROUNDS && !ascent.converged {
+    while length < MOST_STEPS && !ascent.converged {
         let (plan, mut elbo) = ((&ascent.fitted, length, size), Vec::new());
         let next = round((&mut density, &mut random), plan, &mut elbo, monitor)?;
         // Steps that are too long for the posterior's curvature end lower than they began.

@@ -5,6 +5,8 @@
 //! own parameters.
 
 mod ascent;
+mod correction;
+mod fitting;
 mod gaussian;
 mod quality;
 #[cfg(test)]
@@ -14,14 +16,10 @@ mod training;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use gaussian::Gaussian;
-
 use crate::eb::fit_with_trained_networks;
-use crate::fb::{Likelihood, Run, Sampling, Target, check_room, record};
+use crate::fb::{Sampling, check_room};
 use crate::marginal::{Goal, Search};
-use crate::math::random::Random;
 use crate::model::predictor::Shape;
-use crate::model::sweep::Point;
 use crate::model::{Kind, Minibatches, Model};
 use crate::posterior::{Draws, Form, Posterior};
 use crate::{EbOptions, Error, Monitor, Note, NoteKind, Result};
@@ -94,24 +92,6 @@ impl ViFit {
     }
 }
 
-/// Minibatches in a fresh random order for each pass. Each serves both draws of an antithetic pair.
-struct Shuffled<'a> {
-    batches: Minibatches<'a>,
-    queue: Vec<usize>,
-    random: Random,
-}
-
-impl Likelihood for Shuffled<'_> {
-    fn gradient(&mut self, point: Point, gradient: &mut [f64], scores: &mut [f64]) -> f64 {
-        if self.queue.is_empty() {
-            let mut order: Vec<usize> = (0..self.batches.len()).collect();
-            self.random.shuffle(&mut order);
-            self.queue.extend(order.into_iter().flat_map(|number| [number; 2]));
-        }
-        self.batches.gradient(self.queue.pop().unwrap_or(0), point, gradient, scores)
-    }
-}
-
 impl ViOptions {
     /// The number of draws and of minibatches.
     fn sizes(&self, model: &Model) -> Result<(usize, usize)> {
@@ -125,47 +105,6 @@ impl ViOptions {
             sizes => check_room(model, draws).map(|()| sizes),
         }
     }
-}
-
-/// Antithetic pairs of draws, which leave no Monte Carlo error in what is linear in the coordinates.
-fn draw<T: Target>(
-    (model, fitted): (&Model, &Gaussian),
-    make: &(impl Fn() -> T + Sync),
-    (count, seed): (usize, u64),
-    monitor: &Monitor,
-) -> Result<Run<()>> {
-    let streams = if count.is_multiple_of(8) { 4 } else { 1 };
-    record(model, (streams, count / streams), |stream, recorder| {
-        let (mut target, mut random) = (make(), Random::new(seed, 16 + stream as u64));
-        let [mut noise, mut position] = [(); 2].map(|()| vec![0.0; target.dimension()]);
-        for sign in [1.0, -1.0].into_iter().cycle().take(count / streams) {
-            monitor.check()?;
-            if sign > 0.0 {
-                random.fill_normal(&mut noise);
-            }
-            fitted.place((sign, &noise), &mut position);
-            recorder.push(target.record(&position, &mut random));
-        }
-        Ok(())
-    })
-}
-
-/// Climbs on `noisy`, and then checks the result and draws from it on the exact targets of `make`.
-fn approximate<T: Target>(
-    model: &Model,
-    (mut noisy, minibatches): (T, usize),
-    make: impl Fn() -> T + Sync,
-    (count, seed): (usize, u64),
-    monitor: &Monitor,
-) -> Result<(Run<()>, ViDiagnostics)> {
-    let globals = noisy.coordinates().dimension();
-    let ascent = ascent::climb(noisy, (globals, minibatches), Random::new(seed, 0), monitor)?;
-    let cost = if make().reads_rows() { model.rows() } else { 0 } + model.strata().size();
-    let [pareto_k, misfit, bias] =
-        quality::measure((&ascent.fitted, globals), &make, (cost, seed), monitor)?;
-    let run = draw((model, &ascent.fitted), &make, (count, seed), monitor)?;
-    let ascent::Ascent { converged, elbo, .. } = ascent;
-    Ok((run, ViDiagnostics { converged, elbo, minibatches, pareto_k, misfit, bias }))
 }
 
 /// The scales of the networks' last layers at their mode, given what is `held`. They are held too, as
@@ -190,8 +129,7 @@ fn network_scales(
 pub fn fit_vi(model: &Arc<Model>, options: &ViOptions, monitor: &Monitor) -> Result<ViFit> {
     options.sizes(model)?;
     let model = training::train_networks(model, options.seed, monitor)?;
-    let ((count, minibatches), seed, mut held) = (options.sizes(&model)?, options.seed, Vec::new());
-    let mut notes = Vec::new();
+    let (seed, mut held, mut notes) = (options.seed, Vec::new(), Vec::new());
     if options.reference == Reference::Eb {
         let eb = fit_with_trained_networks(&model, &EbOptions::default(), monitor)?;
         let all = eb.approximation.parameters.iter().copied().enumerate();
@@ -201,23 +139,7 @@ pub fn fit_vi(model: &Arc<Model>, options: &ViOptions, monitor: &Monitor) -> Res
     }
     held.extend(network_scales(&model, &held, monitor)?);
     let sampling = Sampling::of_everything(&model, (&held, true), monitor)?;
-    let (run, diagnostics) = if sampling.is_collapsed {
-        let make = || sampling.collapsed(false, monitor);
-        approximate(&model, (make(), 1), make, (count, seed), monitor)?
-    } else {
-        let (make, mut used) = (sampling.joint(None)?, 1);
-        let mut noisy = make();
-        if minibatches > 1 && noisy.reads_rows() {
-            let batches = Minibatches::new(&model, sampling.pilot(), minibatches);
-            used = batches.len();
-            noisy.summary = Some(Box::new(Shuffled {
-                batches,
-                queue: Vec::new(),
-                random: Random::new(seed, 1),
-            }));
-        }
-        approximate(&model, (noisy, used), make, (count, seed), monitor)?
-    };
+    let (run, diagnostics) = fitting::fit((&model, &sampling), options, monitor)?;
     notes.extend(
         sampling.notes.iter().cloned().chain(quality::notes(&diagnostics, sampling.has_rivals())),
     );

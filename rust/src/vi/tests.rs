@@ -1,7 +1,8 @@
 use super::*;
 use crate::ModelOptions;
+use crate::math::random::Random;
 use crate::model::PullBack;
-use crate::model::sweep::Sweeper;
+use crate::model::sweep::{Point, Sweeper};
 use crate::specimens::{assert_gradient, frame, models};
 
 #[test]

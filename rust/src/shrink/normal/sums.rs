@@ -194,7 +194,7 @@ impl<'a> Standardised<'a> {
             }
             let mut totals = [DMatrix::zeros(width, width), DMatrix::zeros(width, width)];
             let mut columns = vec![Buffer::filled(1.0); width];
-            let [mut weights, mut slopes, mut scratch] = [0.0; 3].map(Buffer::filled);
+            let [mut weights, mut slopes] = [0.0; 2].map(Buffer::filled);
             for (block, (x, se)) in
                 piece.observed.chunks(BLOCK).zip(piece.size.chunks(BLOCK)).enumerate()
             {
@@ -209,7 +209,7 @@ impl<'a> Standardised<'a> {
                 }
                 weigh(weigher, x, se, &mut weights, &mut slopes);
                 for (total, weights) in totals.iter_mut().zip([&weights, &slopes]) {
-                    add_gram(total.as_mut_slice(), &columns, 0, &weights[..x.len()], &mut scratch);
+                    add_gram(total.as_mut_slice(), &columns, 0, &weights[..x.len()]);
                 }
             }
             totals
