@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import html
 import textwrap
 import warnings
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robbins._frames import text_index
 from robbins.errors import BoundaryWarning, ConvergenceWarning, DataWarning
 
 if TYPE_CHECKING:
@@ -69,18 +69,10 @@ def announce(notes: Iterable[tuple[str, str]], depth: int, quiet: bool = False) 
     return tuple(texts)
 
 
-@functools.cache
-def _header(columns: tuple[str, ...]) -> pd.Index[Any]:
-    import pandas as pd
-
-    return pd.Index(columns)
-
-
 def table(values: NDArray[np.float64], columns: tuple[str, ...], index: Any) -> pd.DataFrame:
     import pandas as pd
 
-    # Building an index of text takes pandas longer than a small fit takes the crate.
-    return pd.DataFrame(values, index=index, columns=_header(columns).copy(), copy=False)
+    return pd.DataFrame(values, index=index, columns=text_index(columns), copy=False)
 
 
 def block(title: str, frame: pd.DataFrame) -> str:

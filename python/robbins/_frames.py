@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -110,6 +111,16 @@ def label_index(labels: Sequence[Any], name: str | None = None) -> pd.Index[Any]
     return index
 
 
+# Building an index of text takes pandas longer than a small fit takes the crate, and the same few
+# recur.
+_shared_index = functools.lru_cache(maxsize=64)(label_index)
+
+
+def text_index(labels: tuple[str, ...], name: str | None = None) -> pd.Index[Any]:
+    """An index of terms or headings."""
+    return _shared_index(labels, name).copy()
+
+
 def label_levels(levels: dict[str, list[str]]) -> pd.Index[Any]:
     """An index with a level for each name, which is a plain one if there is only one."""
     import pandas as pd
@@ -117,7 +128,7 @@ def label_levels(levels: dict[str, list[str]]) -> pd.Index[Any]:
     if len(levels) > 1:
         return pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
     [(name, labels)] = levels.items()
-    return label_index(labels, name)
+    return text_index(tuple(labels), name)
 
 
 def _is_pandas(value: object, kind: str) -> bool:

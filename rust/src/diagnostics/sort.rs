@@ -49,6 +49,12 @@ impl Sorter {
         &self.values
     }
 
+    /// The same, with the position of each among the draws.
+    pub(crate) fn ordered(&mut self, draws: &[f64]) -> (&[f64], &[u32]) {
+        self.sorted(draws);
+        (&self.values, &self.order)
+    }
+
     /// The values and positions of the last sort, cut down to the first `count` draws.
     pub(super) fn keep_first(&mut self, count: usize) -> (&[f64], &[u32]) {
         if count < self.order.len() {

@@ -6,6 +6,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::Marginal;
 use super::covariance::symmetric;
+use crate::linalg::bordered::Bordered;
 use crate::linalg::dense::{Equilibrated, cholesky, select};
 use crate::linalg::sparse::{Factor, Inverse};
 use crate::model::{Kind, Model};
@@ -16,7 +17,7 @@ const FORWARD_STEP: f64 = 1e-5;
 const CENTRAL_STEP: f64 = 5e-5;
 const LONGEST_STEP: f64 = 0.2;
 /// This many probes of the rows cost no more than a closed form does.
-const FEW_PROBES: usize = 4;
+const FEW_PROBES: usize = 3;
 
 /// What a probe of the criterion measures.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -101,25 +102,50 @@ impl Marginal<'_> {
         Ok(changes * to_axes)
     }
 
-    /// The same, without probing the rows where the working model and a closed form give them.
+    /// The same with the effects' modes, for a criterion on statistics. With normal priors it is quadratic
+    /// in the free coordinates, and needs no probes.
+    fn working_slopes(&mut self, point: &DVector<f64>, free: &[usize]) -> Result<DMatrix<f64>> {
+        if !free.iter().all(|&index| self.criterion.prior.is_gaussian(index..index + 1)) {
+            return self.probed_slopes(point, free, Wanted::FreeWithEffects);
+        }
+        let at = self.criterion.parameters(point);
+        let (_, factor) = self.conditional(&at).ok_or_else(not_finite)?;
+        let (precision, lambda) = (self.precision(&at), self.relative_lambda(&at).0);
+        let Bordered { strata, border, .. } = &self.working.matrix;
+        let mut slopes = DMatrix::zeros(at.len() + strata.size(), free.len());
+        for (&index, column) in
+            free.iter().zip(slopes.as_mut_slice().chunks_mut(at.len() + strata.size()))
+        {
+            free.iter().for_each(|&row| column[row] = -precision[(row, index)]);
+            let solution = strata.step((&factor, &lambda), &[], &border[index]);
+            strata.add_coloured(&-&lambda, &solution, &mut column[at.len()..]);
+        }
+        Ok(slopes)
+    }
+
+    /// At least what is `wanted` of [`probed_slopes`](Self::probed_slopes), but for the gradient's other
+    /// entries. The rows are not probed where the working model and a closed form serve.
     fn free_slopes(
         &mut self,
         point: &DVector<f64>,
         free: &[usize],
         wanted: Wanted,
     ) -> Result<DMatrix<f64>> {
-        let is_closed = self.rows.as_ref().is_some_and(|laplace| laplace.has_closed_curvature());
-        if !is_closed || free.len() <= FEW_PROBES || !self.criterion.held.is_empty() {
+        let Some(laplace) = &self.rows else { return self.working_slopes(point, free) };
+        if !laplace.has_closed_curvature()
+            || free.len() <= FEW_PROBES
+            || !self.criterion.held.is_empty()
+        {
             return self.probed_slopes(point, free, wanted);
         }
         let at = self.criterion.parameters(point);
         self.probe(point, Wanted::Free)?;
         self.recentre(&at, 1e-4)?;
-        let mut working = Marginal::on_statistics(self.model, self.statistics(), self.monitor);
-        let mut slopes = working.probed_slopes(point, free, Wanted::FreeWithEffects)?;
+        let mut slopes = Marginal::on_statistics(self.model, self.statistics(), self.monitor)
+            .working_slopes(point, free)?;
         let falls = slopes
             .column_iter()
-            .map(|slope| slope.iter().skip(point.len()).map(|rise| -rise).collect());
+            .map(|slope| slope.iter().skip(at.len()).map(|rise| -rise).collect());
         let falls = Vec::from_iter(falls);
         if let Some(bend) =
             self.rows.as_mut().and_then(|laplace| laplace.log_det_curvature(&at, &falls))

@@ -18,8 +18,10 @@ use crate::parallel::Monitor;
 pub const LAPLACE_LIMIT: f64 = 0.5;
 /// A group's posterior is far from normal only where it is wide, and only then needs many nodes.
 pub(crate) const FEW_NODES: usize = 5;
-const MANY_NODES: usize = 15;
 const NARROW_TAU: f64 = 1.2;
+/// Up to this tau, these nodes come within about 0.01 standard errors of the exact maximum.
+const MODERATE: (f64, usize) = (1.5, 9);
+const MANY_NODES: usize = 15;
 
 pub(super) struct Integral {
     pub value: f64,
@@ -137,9 +139,11 @@ impl Marginal<'_> {
         // In tiny groups Laplace's tau is low, by half with two binary rows, and so is the bound at it.
         let [share_of_limit, share_of_tau] =
             if self.model.has_tiny_groups() { [0.3, 0.5] } else { [1.0; 2] };
+        let tau = || at[self.model.effects[0].scale];
         match self.model.admits_quadrature() && error > share_of_limit * LAPLACE_LIMIT {
             false => 1,
-            true if at[self.model.effects[0].scale] > share_of_tau * NARROW_TAU => MANY_NODES,
+            true if tau() > MODERATE.0 => MANY_NODES,
+            true if tau() > share_of_tau * NARROW_TAU => MODERATE.1,
             true => FEW_NODES,
         }
     }

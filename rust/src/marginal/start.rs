@@ -97,6 +97,7 @@ impl<'a> Marginal<'a> {
         };
         let mut guess: Vec<f64> =
             model.parameters.iter().map(|p| first_guess(p.kind, p.predictor)).collect();
+        let effects = if is_conjugate { Vec::new() } else { own_intercepts(model, &mut guess) };
         let (working, exact, rows) = if is_conjugate {
             let (working, squares) = Working::sufficient(&mut sweeper);
             let (mut constant, outcome) = (0.0, &model.outcomes[0]);
@@ -114,7 +115,6 @@ impl<'a> Marginal<'a> {
             let pooled = working.matrix.pooled().map(Arc::new);
             (working, Some(Exact { pooled, constant }), None)
         } else {
-            let effects = own_intercepts(model, &mut guess);
             let working =
                 Working::new(&mut sweeper, Point { parameters: &guess, effects: &effects }, false);
             (working, None, Some(Box::new(Laplace::new(sweeper, goal.is_classical()))))
@@ -144,6 +144,9 @@ impl<'a> Marginal<'a> {
         for _ in 0..if model.effects.is_empty() { 1 } else { 2 } {
             monitor.check()?;
             marginal.improve(&mut guess, &noises);
+        }
+        if let Some(better) = marginal.first_step(&mut guess, &effects) {
+            guess = better;
         }
         Ok((marginal, guess))
     }
@@ -180,6 +183,26 @@ impl<'a> Marginal<'a> {
             guess.copy_from_slice(&at);
         }
         Some(at)
+    }
+
+    /// `guess` after the Newton step that the first working model, made at these `effects`, has ready. That
+    /// saves an iteration on the rows, if the likelihood is concave and shows no overshoot.
+    fn first_step(&mut self, guess: &mut [f64], effects: &[f64]) -> Option<Vec<f64>> {
+        let model = self.model;
+        if model.predictors.len() > 1
+            || model.has_curves()
+            || !model.outcomes[0].family.is_log_concave()
+        {
+            return None;
+        }
+        let at = self.fit_columns(guess)?;
+        let (modes, _) =
+            Self::on_statistics(model, self.statistics(), self.monitor).conditional(&at)?;
+        let mut sweeper = Sweeper::new(model, false);
+        let before = sweeper.log_likelihood(Point { parameters: &self.working.origin, effects });
+        let after = sweeper.log_likelihood(Point { parameters: &at, effects: &modes });
+        // Shrinking an effect from its own estimate costs about a half.
+        (after > before - effects.len() as f64).then_some(at)
     }
 
     /// One round of MacKay's (1992) update on the working model: each variance becomes its modes' sum

@@ -11,7 +11,7 @@ use crate::error::check_level;
 use crate::frame::Label;
 use crate::linalg::dense::eigen;
 use crate::math::random::Random;
-use crate::math::vector::dot;
+use crate::math::vector::combine;
 use crate::math::weighted::mean_and_sd;
 use crate::model::Model;
 use crate::parallel::{self, Monitor};
@@ -22,6 +22,8 @@ const MOST_PAIRS: usize = 100_000;
 /// The draws behind an approximation's ranks: fewer where they would exceed `MOST_RANKS` in all.
 const RANK_DRAWS: [usize; 2] = [200, 4000];
 const MOST_RANKS: usize = 100_000_000;
+/// The groups whose ranks are read together, so that each draw is visited once for them all.
+const SIDE_BY_SIDE: usize = 32;
 
 /// One grouping's anchors, or its coefficients for one term.
 pub struct League<'a> {
@@ -63,13 +65,12 @@ impl<'a> Posterior<'a> {
 
 /// Ranks from 1 for the lowest. Ties share their mean.
 fn ranks_of(values: &[f64]) -> Vec<f32> {
-    let mut order: Vec<(f64, usize)> = values.iter().copied().zip(0..).collect();
-    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut ranks, mut before) = (vec![0.0; values.len()], 0);
-    for tied in order.chunk_by(|a, b| a.0 == b.0) {
-        let rank = before as f32 + 0.5 * (tied.len() + 1) as f32;
-        tied.iter().for_each(|&(_, group)| ranks[group] = rank);
-        before += tied.len();
+    let (mut sorter, mut ranks, mut before) = (Sorter::new(), vec![0.0; values.len()], 0);
+    let (sorted, order) = sorter.ordered(values);
+    for tied in sorted.chunk_by(|a, b| a == b).map(<[_]>::len) {
+        let rank = before as f32 + 0.5 * (tied + 1) as f32;
+        order[before..before + tied].iter().for_each(|&group| ranks[group as usize] = rank);
+        before += tied;
     }
     ranks
 }
@@ -81,14 +82,16 @@ impl Approximation {
         let axes = eigen(self.covariance.with_shares(&self.correction.shares(model, level)?))?;
         let sds = axes.eigenvalues.map(|variance| variance.max(0.0).sqrt());
         let (local, strata) = (&self.local, model.strata().clone());
+        let slopes = Vec::from_iter(
+            local.sensitivity.row_iter().map(|row| Vec::from_iter(row.iter().copied())),
+        );
         Ok(move |draw: usize| {
             let (mut random, mut noise) = (Random::new(0, draw as u64), vec![0.0; strata.size()]);
             let error: DVector<f64> = &axes.eigenvectors * sds.map(|sd| sd * random.normal());
             random.fill_normal(&mut noise);
             local.factor.colour(&strata.pattern, &mut noise);
-            let columns = local.sensitivity.as_slice().chunks_exact(error.len());
-            let moved = |(mode, column): (&f64, &[f64])| mode + dot(column, error.as_slice());
-            let mut effects: Vec<f64> = local.effects.iter().zip(columns).map(moved).collect();
+            let mut effects = local.effects.clone();
+            combine(&mut effects, &slopes, 0, error.as_slice());
             strata.add_coloured(&local.lambda, &noise, &mut effects);
             effects
         })
@@ -171,7 +174,6 @@ impl League<'_> {
     /// For each draw, the groups' ranks by `sign` times their values.
     fn rank_draws(&self, sign: f64, level: f64, monitor: &Monitor) -> Result<Vec<Vec<f32>>> {
         let (model, groups) = (self.posterior.model, self.levels.len());
-        let own: Vec<Combination> = (0..groups).map(|g| self.deviations(&[(g, sign)])).collect();
         let rank = |count: usize, values: &(dyn Fn(usize) -> Vec<f64> + Sync)| {
             let ranks = |draw| monitor.check().map(|()| ranks_of(&values(draw)));
             parallel::map(0..count, ranks).into_iter().collect()
@@ -180,8 +182,16 @@ impl League<'_> {
             Form::Normal(normal) => {
                 let sample = normal.effect_sampler(model, level)?;
                 rank((MOST_RANKS / groups).clamp(RANK_DRAWS[0], RANK_DRAWS[1]), &|draw| {
-                    let effects = sample(draw);
-                    own.iter().map(|own| own.value(model, &[], &effects)).collect()
+                    let (effects, mut values) = (sample(draw), vec![0.0; groups]);
+                    for &(effect, weight) in &self.loadings {
+                        combine(
+                            &mut values,
+                            &[&effects[..]],
+                            model.strata().range(effect).start,
+                            &[sign * weight],
+                        );
+                    }
+                    values
                 })
             }
             Form::Sampled(draws) => {
@@ -216,17 +226,19 @@ impl League<'_> {
         let draws = self.rank_draws(if descending { -1.0 } else { 1.0 }, level, monitor)?;
         let outside =
             (((0.5 - 0.5 * level) * draws.len() as f64 + 1e-9) as usize).min((draws.len() - 1) / 2);
-        let batches = parallel::map((0..groups).step_by(64), |first| {
-            let mut sorter = Sorter::new();
-            let summarise = |group: usize| {
-                let ranks: Vec<f64> = draws.iter().map(|all| f64::from(all[group])).collect();
+        let batches = parallel::map((0..groups).step_by(SIDE_BY_SIDE), |first| {
+            let (mut sorter, own) = (Sorter::new(), first..groups.min(first + SIDE_BY_SIDE));
+            let near = Vec::from_iter(draws.iter().flat_map(|all| &all[own.clone()]).copied());
+            let summarise = |place: usize| {
+                let ranks =
+                    Vec::from_iter(near[place..].iter().step_by(own.len()).copied().map(f64::from));
                 let ((estimate, sd), sorted) = (mean_and_sd(&ranks, None), sorter.sorted(&ranks));
                 let (lower, upper) = (sorted[outside], sorted[sorted.len() - 1 - outside]);
                 let among = sorted.partition_point(|&rank| rank <= top as f64);
                 let top = among as f64 / sorted.len() as f64;
                 Rank { value: Estimate { estimate, sd, lower, upper }, top }
             };
-            (first..groups.min(first + 64)).map(summarise).collect::<Vec<_>>()
+            (0..own.len()).map(summarise).collect::<Vec<_>>()
         });
         Ok(batches.concat())
     }

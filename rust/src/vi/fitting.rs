@@ -10,8 +10,8 @@ use crate::model::sweep::Point;
 use crate::model::{Minibatches, Model};
 use crate::{Error, Monitor, Result};
 
-/// In SDs.
-const SLIGHT_BIAS: f64 = 0.1;
+/// A gap of less than this many SDs is not material.
+const SLIGHT_BIAS: f64 = 0.2;
 
 /// Minibatches in a fresh random order for each pass. Each serves both draws of an antithetic pair.
 struct Shuffled<'a> {
