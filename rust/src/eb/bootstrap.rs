@@ -39,9 +39,10 @@ fn replicate(
             let mut random = Random::new(options.seed, number as u64);
             let effects = model.draw_effects(&fit.parameters, &mut random);
             let truth = Point { parameters: &fit.parameters, effects: &effects };
-            model.replace_outcomes(model.draw_outcomes(truth, &mut random));
             monitor.advance(1);
-            let Some(refit) = template.refit(&model, truth, monitor)? else { continue };
+            let Some(refit) = template.refit(&mut model, truth, &mut random, monitor)? else {
+                continue;
+            };
             let truths = plain_values(&model, width, truth);
             let error =
                 |k: usize| ((refit.values[k] - truths[k]) / refit.sds[k].max(least_sds[k])).abs();

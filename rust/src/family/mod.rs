@@ -268,6 +268,17 @@ pub trait Family: Debug + Send + Sync {
     /// A draw of the outcome.
     fn simulate(&self, size: f64, eta: &[f64], random: &mut Random) -> f64;
 
+    /// A draw for each row, given their `sizes` and a column of predictors for each slot.
+    fn simulate_rows(&self, sizes: &[f64], slots: &[Vec<f64>], random: &mut Random) -> Vec<f64> {
+        let mut eta = Vec::new();
+        let draw = |(row, &size): (usize, &f64)| {
+            eta.clear();
+            eta.extend(slots.iter().map(|slot| slot[row]));
+            self.simulate(size, &eta, random)
+        };
+        sizes.iter().enumerate().map(draw).collect()
+    }
+
     /// P(Y < y) and P(Y <= y), for an admitted `y`.
     fn tails(&self, y: f64, size: f64, eta: &[f64]) -> [f64; 2];
 }

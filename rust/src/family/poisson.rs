@@ -5,6 +5,7 @@ use crate::math::elementary::exp;
 use crate::math::gamma::ln_factorial;
 use crate::math::gamma_ratio::{ENDLESS, GammaRatio};
 use crate::math::random::Random;
+use crate::math::simd::{apply, vectorised};
 
 /// The Poisson distribution with mean mu.
 #[derive(Debug, Clone, Copy)]
@@ -46,6 +47,41 @@ pub(super) fn tails(y: f64, eta: f64, shape: f64) -> [f64; 2] {
     let rate = if shape == ENDLESS { mean } else { shape * (mean / shape).ln_1p() };
     let share = mean / (mean + shape);
     summed(y, exp(-rate), |k| (shape + k) * share / (k + 1.0))
+}
+
+/// The rows whose counts are sought together.
+const SIDE_BY_SIDE: usize = 32;
+
+/// Whether the mean is so small that a count is under [`FEW_TERMS`] but for a chance of 1e-14.
+#[inline(always)]
+fn is_small(eta: f64) -> bool {
+    eta <= 3.0
+}
+
+/// Turns uniform draws into the counts at those quantiles, where the means are small. Rows take each
+/// step together, since a loop for each would end at a branch that cannot be predicted.
+#[apply(vectorised)]
+fn invert(etas: &[f64], draws: &mut [f64]) {
+    let [mut means, mut masses, mut rests, mut counts] = [[0.0; SIDE_BY_SIDE]; 4];
+    for (row, (&eta, &uniform)) in etas.iter().zip(&*draws).take(SIDE_BY_SIDE).enumerate() {
+        (means[row], rests[row]) = if is_small(eta) { (exp(eta), uniform) } else { (0.0, 0.0) };
+    }
+    for row in 0..SIDE_BY_SIDE {
+        masses[row] = exp(-means[row]);
+    }
+    for count in 1..=FEW_TERMS as u32 {
+        let (share, mut is_open) = (1.0 / f64::from(count), false);
+        for row in 0..SIDE_BY_SIDE {
+            rests[row] -= masses[row];
+            masses[row] *= means[row] * share;
+            counts[row] += if rests[row] > 0.0 { 1.0 } else { 0.0 };
+            is_open |= rests[row] > 0.0;
+        }
+        if !is_open {
+            break;
+        }
+    }
+    draws.copy_from_slice(&counts[..draws.len()]);
 }
 
 impl RowDensity<1> for Poisson {
@@ -91,7 +127,34 @@ impl Family for Poisson {
         random.poisson(exp(eta[0]))
     }
 
+    fn simulate_rows(&self, _sizes: &[f64], slots: &[Vec<f64>], random: &mut Random) -> Vec<f64> {
+        let mut counts = Vec::from_iter(slots[0].iter().map(|_| random.uniform()));
+        for (counts, etas) in counts.chunks_mut(SIDE_BY_SIDE).zip(slots[0].chunks(SIDE_BY_SIDE)) {
+            invert(etas, counts);
+            for (count, &eta) in counts.iter_mut().zip(etas).filter(|(_, eta)| !is_small(**eta)) {
+                *count = self.simulate(1.0, &[eta], random);
+            }
+        }
+        counts
+    }
+
     fn tails(&self, y: f64, _size: f64, eta: &[f64]) -> [f64; 2] {
         tails(y, eta[0], ENDLESS)
+    }
+}
+
+#[test]
+fn rows_of_counts_have_the_distribution() {
+    const EACH: usize = 20_001;
+    let etas = [-4.0, 0.5, 3.0, 3.5];
+    let column = Vec::from_iter(etas.into_iter().cycle().take(etas.len() * EACH));
+    let counts = Poisson.simulate_rows(&[], &[column], &mut Random::new(1, 0));
+    for ((place, eta), y) in
+        etas.into_iter().enumerate().flat_map(|own| (0..60).map(move |y| (own, f64::from(y))))
+    {
+        let below = counts[place..].iter().step_by(etas.len()).filter(|&&count| count <= y).count();
+        let chance = tails(y, eta, ENDLESS)[1];
+        let error = (EACH as f64 * chance * (1.0 - chance)).sqrt();
+        assert!((below as f64 - EACH as f64 * chance).abs() < 4.0 * error + 2.0, "{eta} {y}");
     }
 }

@@ -8,9 +8,10 @@ use super::climber::Climber;
 use super::laplace::Laplace;
 use super::{Exact, Marginal, Statistics};
 use crate::Result;
-use crate::linalg::bordered::combination;
-use crate::linalg::dense::Equilibrated;
-use crate::math::vector::{add_product, combine};
+use crate::linalg::bordered::{Bordered, combination};
+use crate::linalg::dense::{Equilibrated, eigen};
+use crate::math::random::Random;
+use crate::math::vector::{add_product, combine, multiply};
 use crate::model::Model;
 use crate::model::sweep::{Point, Sweeper};
 use crate::model::working::Working;
@@ -23,6 +24,8 @@ pub(crate) struct Template {
     slopes: Vec<DVector<f64>>,
     nodes: usize,
     is_expected: bool,
+    /// Where the sufficient statistics can be drawn directly, R for the products R'R within groups.
+    within: Option<DMatrix<f64>>,
 }
 
 /// The globals that have columns, and then the effects, each intercept with its reference added.
@@ -44,6 +47,11 @@ pub(crate) fn plain_values(model: &Model, width: usize, point: Point) -> Vec<f64
     values
 }
 
+/// The rows that are left once the groups and `width` columns have had one each.
+fn spare_rows(model: &Model, width: usize) -> f64 {
+    model.outcomes[0].count - (model.strata().size() + width) as f64
+}
+
 impl Marginal<'_> {
     /// For refits near `point`, the maximum, where the curvature is `curvature`.
     pub fn template(
@@ -53,7 +61,19 @@ impl Marginal<'_> {
     ) -> Template {
         let slopes = self.partition().1.into_iter().map(|index| -curvature.column(index)).collect();
         let is_expected = self.rows.as_ref().is_some_and(|laplace| laplace.is_expected());
-        Template { statistics: self.statistics(), point: point.clone(), slopes, nodes, is_expected }
+        let (statistics, point) = (self.statistics(), point.clone());
+        Template { statistics, point, slopes, nodes, is_expected, within: self.within_root() }
+    }
+
+    /// It takes a conjugate model with at most one effect, and rows to spare.
+    fn within_root(&self) -> Option<DMatrix<f64>> {
+        let (model, width) = (self.model, self.working.width());
+        self.exact
+            .as_ref()
+            .filter(|_| model.effects.len() <= 1 && spare_rows(model, width) > 0.0)?;
+        let parts = eigen(self.working.matrix.corner.view((0, 0), (width, width)).into()).ok()?;
+        let roots = parts.eigenvalues.map(|value| value.max(0.0).sqrt());
+        Some(DMatrix::from_diagonal(&roots) * parts.eigenvectors.transpose())
     }
 
     /// The working model's estimates at `at`.
@@ -104,20 +124,68 @@ impl Marginal<'_> {
 }
 
 impl Template {
-    /// The estimates for `model`, whose outcomes were simulated at `truth`, to a small part of their SDs.
-    pub fn refit(&self, model: &Model, truth: Point, monitor: &Monitor) -> Result<Option<Plain>> {
+    /// The sufficient statistics of outcomes drawn at `truth`. Their noise is one normal for each group and
+    /// each row of the root `within`, and a chi-square for the rest.
+    fn draw_statistics(
+        &self,
+        (model, within): (&Model, &DMatrix<f64>),
+        truth: Point,
+        random: &mut Random,
+    ) -> Working {
+        let mut working = Working::clone(&self.statistics.working);
+        let (width, sigma) =
+            (working.width(), working.root_multiplier(0, truth.parameters).recip());
+        let change = -DVector::from(working.contrast(truth.parameters)).rows(0, width);
+        let Bordered { values, border, corner, swept, .. } = &mut working.matrix;
+        if let Some([fits, _]) = swept {
+            let own = |(effect, information): (&f64, &f64)| {
+                effect + sigma * random.normal() / information.sqrt()
+            };
+            let mut fit = Vec::from_iter(truth.effects.iter().zip(&*values).map(own));
+            combine(&mut fit, &fits[..width], 0, change.as_slice());
+            multiply(&mut border[width], values, &fit);
+            fits[width] = fit;
+        }
+        let rotated = (within * change).map(|mean| mean + sigma * random.normal());
+        let spare = spare_rows(model, width);
+        let squares = rotated.norm_squared()
+            + sigma * sigma * spare * libm::exp(random.ln_gamma(0.5 * spare));
+        let products = within.tr_mul(&rotated).push(squares);
+        corner.set_column(width, &products);
+        corner.set_row(width, &products.transpose());
+        working
+    }
+
+    /// The estimates from outcomes drawn at `truth`, to a small part of their SDs. Those may take the place
+    /// of the outcomes in `model`, a [`replica`](Model::replica).
+    pub fn refit(
+        &self,
+        model: &mut Model,
+        truth: Point,
+        random: &mut Random,
+        monitor: &Monitor,
+    ) -> Result<Option<Plain>> {
         let Statistics { criterion, exact, .. } = &self.statistics;
-        let mut sweeper = Sweeper::new(model, exact.is_none());
-        let working = match exact {
-            Some(_) => Working::sufficient(&mut sweeper).0,
-            None => Working::new(&mut sweeper, truth, false),
+        if self.within.is_none() {
+            model.replace_outcomes(model.draw_outcomes(truth, random));
+        }
+        let (model, mut rows) = (&*model, None);
+        let working = match (&self.within, exact) {
+            (Some(within), _) => self.draw_statistics((model, within), truth, random),
+            (None, Some(_)) => Working::sufficient(&mut Sweeper::new(model, false)).0,
+            (None, None) => {
+                let mut sweeper = Sweeper::new(model, true);
+                let working = Working::new(&mut sweeper, truth, false);
+                rows = Some(Box::new(Laplace::new(sweeper, criterion.is_classical)));
+                working
+            }
         };
         let mut marginal = Marginal {
             model,
             criterion: criterion.clone(),
             working: Arc::new(working),
             exact: exact.as_ref().map(|exact| Exact { pooled: None, ..*exact }),
-            rows: exact.is_none().then(|| Box::new(Laplace::new(sweeper, criterion.is_classical))),
+            rows,
             reductions: Vec::new(),
             latest: None,
             monitor,
@@ -133,5 +201,50 @@ impl Template {
             let at = criterion.parameters(&climber.modes[mode].point);
             climber.marginal.plain(&at).filter(|_| climber.modes[mode].converged)
         }))
+    }
+}
+
+#[test]
+fn drawn_statistics_give_the_estimates_that_drawn_rows_give() {
+    use super::{Goal, Method, Search};
+    use crate::math::weighted::mean_and_sd;
+    const DRAWS: u64 = 3000;
+    let (monitor, frame) = (Monitor::default(), crate::specimens::frame(40));
+    for formula in ["real ~ x + g + (1 | g)", "real ~ x + z", "real ~ x + (0 + z | g)"] {
+        let options = crate::ModelOptions {
+            weights: Some("w".into()),
+            precision: Some("se".into()),
+            ..Default::default()
+        };
+        let model = Model::new(formula, &frame, options).unwrap();
+        let mut search =
+            Search::run(&model, (Goal::Estimate(Method::Marginal), &[]), &monitor).unwrap();
+        let (local, at) =
+            (search.local().unwrap(), search.marginal.criterion.parameters(&search.point));
+        let template = || search.marginal.template((&search.point, &local.curvature), 1);
+        assert!(template().within.is_some());
+        let [direct, by_rows] =
+            [template(), Template { within: None, ..template() }].map(|template| {
+                let (mut replica, truth) =
+                    (model.replica().unwrap(), Point { parameters: &at, effects: &local.effects });
+                let refit = |draw| {
+                    template
+                        .refit(&mut replica, truth, &mut Random::new(1, draw), &monitor)
+                        .unwrap()
+                        .unwrap()
+                };
+                let all =
+                    Vec::from_iter((0..DRAWS).map(refit).map(|own| [own.values, own.sds].concat()));
+                Vec::from_iter(
+                    (0..all[0].len())
+                        .map(|k| mean_and_sd(&Vec::from_iter(all.iter().map(|own| own[k])), None)),
+                )
+            });
+        for ((mean, sd), (other_mean, other_sd)) in direct.into_iter().zip(by_rows) {
+            assert!(
+                (mean - other_mean).abs() < 0.11 * sd && (sd / other_sd - 1.0).abs() < 0.1,
+                "{formula}"
+            );
+        }
     }
 }

@@ -103,14 +103,10 @@ impl Model {
         let mut all = Vec::new();
         for (number, outcome) in self.outcomes.iter().enumerate() {
             let slots = sweeper.slots(point, outcome);
-            let (family, mut eta) = (&outcome.family, Vec::new());
+            let family = &outcome.family;
             if !super::recipe::has_residual(&**family) {
-                let draw_row = |row: usize| {
-                    eta.clear();
-                    eta.extend(slots.iter().map(|slot| slot[row]));
-                    family.simulate(outcome.given_size(row), &eta, random)
-                };
-                all.push((0..self.rows()).map(draw_row).collect());
+                let sizes = Vec::from_iter((0..self.rows()).map(|row| outcome.given_size(row)));
+                all.push(family.simulate_rows(&sizes, &slots, random));
                 continue;
             }
             let mut values = vec![0.0; self.rows()];
