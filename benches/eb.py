@@ -16,7 +16,12 @@ import workloads
 
 import robbins as rb
 
-GLMM_FAMILIES = {"gaussian": "gaussian", "bernoulli": "binomial", "poisson": "poisson"}
+GLMM_FAMILIES = {
+    "gaussian": "gaussian",
+    "bernoulli": "binomial",
+    "poisson": "poisson",
+    "negative_binomial": "negativebinomial",
+}
 
 
 def fit_robbins(workload, frame, method, threads=None):

@@ -18,13 +18,12 @@ import glmm
 import memory
 import numpy as np
 import suite
-from eb import largest_gap
+from eb import GLMM_FAMILIES, largest_gap
 
 import robbins as rb
 
 CORES = os.cpu_count()
 TERMS = "x + (1 | donor)"
-GLMM = {"gaussian": "gaussian", "negative_binomial": "negativebinomial", "bernoulli": "binomial"}
 
 
 @dataclass
@@ -57,7 +56,7 @@ def glmm_loop(family, options, frames):
     """The seconds that the fits take."""
     start = time.perf_counter()
     for frame in frames:
-        glmm.fit(frame, f"y ~ {TERMS}", GLMM[family], **options)
+        glmm.fit(frame, f"y ~ {TERMS}", GLMM_FAMILIES[family], **options)
     return time.perf_counter() - start
 
 
@@ -73,7 +72,7 @@ def measure(name, count):
     pipeline = Pipeline(name, count)
     coef = pipeline.fit(method="reml" if name == "gaussian" else "ml").set_index(["model", "term"])
     for model, frame in enumerate(pipeline.frames(20)):
-        gap = largest_gap(coef.loc[model], glmm.fit(frame, f"y ~ {TERMS}", GLMM[name]))
+        gap = largest_gap(coef.loc[model], glmm.fit(frame, f"y ~ {TERMS}", GLMM_FAMILIES[name]))
         suite.require_agreement(name, gap, 0.02, "standard errors")
     theirs, lean = glmm_rate(pipeline), glmm_rate(pipeline, satterthwaite=False, anova_test="Wald")
     one, every = (
@@ -90,10 +89,9 @@ def measure(name, count):
 def peak_memory(count):
     pipeline = Pipeline("gaussian", count)
     Pipeline("gaussian", 2).fit()
-    memory.reset_peak()
-    before = memory.peak()
-    batch = rb.fit_many(pipeline.formula, pipeline.frame, **pipeline.split)
-    peak = memory.peak() - before
+    batch, peak = memory.peak_of(
+        partial(rb.fit_many, pipeline.formula, pipeline.frame, **pipeline.split)
+    )
     tables = batch.status, batch.reference(), batch.coef(), batch.coef(slot="sigma"), batch.scales()
     size = sum(table.memory_usage(deep=True).sum() for table in tables) / memory.MEGABYTE
     return {"models": count, "peak MB above the input": peak, "MB of tables": size}

@@ -35,10 +35,13 @@ def peak():
     return int(kibibytes) * 1024 / MEGABYTE
 
 
-def reset_peak():
+def peak_of(call):
+    """The result of `call`, and the most megabytes that it held."""
     # Memory freed since loading would otherwise be reused without being counted.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
+    before = peak()
+    return call(), peak() - before
 
 
 def in_fresh_process(call, *arguments):
@@ -49,10 +52,7 @@ def in_fresh_process(call, *arguments):
 def measure(label, workload):
     frame = workload.load()
     size = frame.memory_usage(deep=True).sum() / MEGABYTE
-    reset_peak()
-    baseline = peak()
-    draws = FITS[label][0](workload.model(frame))
-    used = peak() - baseline
+    draws, used = peak_of(lambda: FITS[label][0](workload.model(frame)))
     kept = sum(values.nbytes for values in draws.values()) / MEGABYTE
     row = {"workload": workload.name, "fit": label, "input": size, "draws": kept, "peak": used}
     return suite.shown(row | {"ratio": (used - kept) / size})

@@ -132,7 +132,7 @@ def run_all(design, centred, seed, brief, only):
     """Each peer's name and its run, at default settings unless CmdStan's is `brief`."""
     if re.search(only, "CmdStan"):
         yield "CmdStan", run_cmdstan(design, centred, seed, **(BRIEF_CMDSTAN if brief else {}))
-    # nutpie's Stan route needs BridgeStan's C++ sources, which no package registry carries.
+    # nutpie's Stan route needs BridgeStan's C++ sources, which `benches/run` does not install.
     program = nutpie.compile_pymc_model(pymc_model.build(design, centred))
     for name, adaptation in [("nutpie diagonal", "diag"), ("nutpie low-rank", "low_rank")]:
         if re.search(only, name):

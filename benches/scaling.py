@@ -33,10 +33,9 @@ def cost(family, method, size):
         fit = rb.fit_eb(model) if method == "EB" else rb.fit_fb(model, draws=draws, seed=1)
         return fit.coef(), fit.groups()
 
-    memory.reset_peak()
-    before, start = memory.peak(), time.perf_counter()
-    run()
-    seconds, megabytes = time.perf_counter() - start, memory.peak() - before
+    start = time.perf_counter()
+    _, megabytes = memory.peak_of(run)
+    seconds = time.perf_counter() - start
     return min(seconds, suite.best_of(run)[0] / 1000) if seconds < 2 else seconds, megabytes
 
 

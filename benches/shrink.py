@@ -70,10 +70,7 @@ def compare(workload):
 def time_and_peak(name, rows):
     estimator, make = ESTIMATORS[name]
     call = partial(estimator, *make(rows))
-    memory.reset_peak()
-    baseline = memory.peak()
-    call()
-    used = memory.peak() - baseline
+    used = memory.peak_of(call)[1]
     return best_of(call)[0], used
 
 

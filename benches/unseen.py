@@ -34,7 +34,7 @@ PUBLIC = [
     ),
     public("rwm5yr", "docvis ~ age + female + hhninc + (1 | id)", "poisson", "COUNT::rwm5yr"),
 ]
-ONE_GROUPING = [PUBLIC[0], replace(PUBLIC[4], forms=(False, True))]
+ONE_GROUPING = [replace(PUBLIC[0], forms=(True, False)), replace(PUBLIC[4], forms=(False, True))]
 
 
 def shaped(shape, family, rows):

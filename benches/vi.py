@@ -115,12 +115,11 @@ def speed(workload):
 def peak_memory(index):
     workload = workloads.simulations(7)[index]
     frame = workload.load()
-    memory.reset_peak()
-    before, start = memory.peak(), time.perf_counter()
-    rb.fit_vi(workload.model(frame), seed=1).coef()
+    start = time.perf_counter()
+    _, peak = memory.peak_of(lambda: rb.fit_vi(workload.model(frame), seed=1).coef())
     size = frame.memory_usage().sum() / memory.MEGABYTE
     row = {"workload": workload.name, "seconds": time.perf_counter() - start, "frame, MB": size}
-    return row | {"peak over frame": (memory.peak() - before) / size}
+    return row | {"peak over frame": peak / size}
 
 
 if __name__ == "__main__":

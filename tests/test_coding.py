@@ -14,7 +14,8 @@ import pyarrow as pa
 import pytest
 
 from robbins import InputError, _core
-from robbins._frames import label_index, read_frame, row_index
+from robbins._display import label_index
+from robbins._frames import read_frame, row_index
 
 
 def design(formula, frame, weights=None):

@@ -15,16 +15,23 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 MOST_THREADS = 1024
+MOST_LISTED = 20
+
+
+def hint(name: str, known: Sequence[str]) -> str:
+    """What to say of an unknown name: the nearest known one, or else the first few."""
+    from difflib import get_close_matches
+
+    if close := get_close_matches(name, known, n=1):
+        return f'did you mean "{close[0]}"?'
+    listed = ", ".join(f'"{own}"' for own in known[:MOST_LISTED])
+    return f"the choices are {listed}{', ...' if len(known) > MOST_LISTED else ''}"
 
 
 def refuse_unknown(caller: str, names: Iterable[str], known: Sequence[str]) -> None:
     for name in names:
         if name not in known:
-            from difflib import get_close_matches
-
-            close = get_close_matches(name, known, n=1)
-            hint = f'did you mean "{close[0]}"?' if close else f"it takes {', '.join(known)}"
-            raise InputError(f'{caller} has no option "{name}"; {hint}')
+            raise InputError(f'{caller} has no option "{name}"; {hint(name, known)}')
 
 
 def extra(module: str, name: str) -> Any:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from robbins import _core
 from robbins._arguments import extra
-from robbins._frames import label_index
+from robbins._display import label_index
 from robbins.errors import InputError
 
 if TYPE_CHECKING:

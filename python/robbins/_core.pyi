@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from robbins._frames import Payload
 
 __version__: str
+MATERIAL_GAP: float
+MATERIAL_WIDTH: float
 
 _Array: TypeAlias = NDArray[np.float64]
 _Table: TypeAlias = tuple[list[list[str]], _Array]

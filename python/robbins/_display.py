@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import html
 import textwrap
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robbins._frames import text_index
 from robbins.errors import BoundaryWarning, ConvergenceWarning, DataWarning
 
 if TYPE_CHECKING:
@@ -45,6 +46,19 @@ class Text(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{parts}</div>'
 
 
+class Summarised(ABC):
+    """A result that a console or a notebook shows as its summary."""
+
+    @abstractmethod
+    def summary(self) -> Text: ...
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
 class _Block(str):
     """A titled table as text, which keeps its pieces to be shown as HTML."""
 
@@ -67,6 +81,34 @@ def announce(notes: Iterable[tuple[str, str]], depth: int, quiet: bool = False) 
             warnings.warn(text, _WARNINGS[kind], stacklevel=depth + 2)
         texts.append(text)
     return tuple(texts)
+
+
+def label_index(labels: Sequence[Any], name: str | None = None) -> pd.Index[Any]:
+    """An index of labels from the extension: integers stay integers and dates stay dates."""
+    import pandas as pd
+
+    index: pd.Index[Any] = pd.Index(labels, name=name)
+    return index
+
+
+# Building an index of text takes pandas longer than a small fit takes the crate, and the same few
+# recur.
+_shared_index = functools.lru_cache(maxsize=64)(label_index)
+
+
+def text_index(labels: tuple[str, ...], name: str | None = None) -> pd.Index[Any]:
+    """An index of terms or headings."""
+    return _shared_index(labels, name).copy(deep=True)
+
+
+def label_levels(levels: dict[str, list[str]]) -> pd.Index[Any]:
+    """An index with a level for each name, which is a plain one if there is only one."""
+    import pandas as pd
+
+    if len(levels) > 1:
+        return pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
+    [(name, labels)] = levels.items()
+    return text_index(tuple(labels), name)
 
 
 def table(values: NDArray[np.float64], columns: tuple[str, ...], index: Any) -> pd.DataFrame:

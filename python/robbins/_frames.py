@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -101,34 +100,6 @@ def row_index(frame: Any) -> pd.Index[Any] | None:
     is_indexed = _is_pandas(frame, "DataFrame") or _is_pandas(frame, "Series")
     index: pd.Index[Any] | None = frame.index if is_indexed else None
     return index
-
-
-def label_index(labels: Sequence[Any], name: str | None = None) -> pd.Index[Any]:
-    """An index of labels from the extension: integers stay integers and dates stay dates."""
-    import pandas as pd
-
-    index: pd.Index[Any] = pd.Index(labels, name=name)
-    return index
-
-
-# Building an index of text takes pandas longer than a small fit takes the crate, and the same few
-# recur.
-_shared_index = functools.lru_cache(maxsize=64)(label_index)
-
-
-def text_index(labels: tuple[str, ...], name: str | None = None) -> pd.Index[Any]:
-    """An index of terms or headings."""
-    return _shared_index(labels, name).copy()
-
-
-def label_levels(levels: dict[str, list[str]]) -> pd.Index[Any]:
-    """An index with a level for each name, which is a plain one if there is only one."""
-    import pandas as pd
-
-    if len(levels) > 1:
-        return pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
-    [(name, labels)] = levels.items()
-    return text_index(tuple(labels), name)
 
 
 def _is_pandas(value: object, kind: str) -> bool:

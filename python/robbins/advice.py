@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from robbins import _core
 from robbins._arguments import instance, known_keywords, number, seed_or_fresh, thread_count, whole
-from robbins._display import Text, paragraphs, table
-from robbins._frames import label_index
+from robbins._display import Summarised, Text, label_index, paragraphs, table
 from robbins._progress import progress_bar
 from robbins.eb import EbFit
 from robbins.fb import FbFit
@@ -54,7 +53,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recommendation:
+class Recommendation(Summarised):
     """The result of `recommend`.
 
     Attributes:
@@ -76,9 +75,6 @@ class Recommendation:
         title = f"Use {'empirical' if self.method == 'eb' else 'full'} Bayes."
         lines = paragraphs("Reason", self.reasons) + paragraphs("Remark", self.remarks)
         return Text("\n".join([title, *lines]))
-
-    def __repr__(self) -> str:
-        return self.summary()
 
 
 @known_keywords
@@ -121,5 +117,5 @@ def fit_auto(
     with progress_bar(progress) as report:
         core = _core.fit_auto(packed, options, thread_count(threads), report)
     if isinstance(core, _core.EbFit):
-        return EbFit(model, core, *core.settings())
+        return EbFit(model, core)
     return FbFit(model, core)

@@ -15,8 +15,16 @@ from robbins._arguments import (
     thread_count,
     whole,
 )
-from robbins._display import Text, announce, block, paragraphs, table
-from robbins._frames import label_index, label_levels
+from robbins._display import (
+    Summarised,
+    Text,
+    announce,
+    block,
+    label_index,
+    label_levels,
+    paragraphs,
+    table,
+)
 from robbins._progress import progress_bar
 from robbins.eb import EbFit
 from robbins.model import Model
@@ -29,7 +37,7 @@ _COLUMNS = tuple(figure + suffix for figure in _FIGURES for suffix in ("", "_se"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration:
+class Calibration(Summarised):
     """The result of `calibrate`.
 
     Attributes:
@@ -84,15 +92,9 @@ class Calibration:
         ]
         return Text.of([title, *parts, *paragraphs("Note", self.notes)])
 
-    def __repr__(self) -> str:
-        return self.summary()
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SamplerCalibration:
+class SamplerCalibration(Summarised):
     """The result of `calibrate_sampler`.
 
     Attributes:
@@ -120,12 +122,6 @@ class SamplerCalibration:
         title = f"Calibration of the sampler, seed {self.seed}"
         closing = paragraphs("Note", self.notes) + paragraphs("Verdict", [self.verdict])
         return Text.of([block(title, self.p_values.sort_values().to_frame()), *closing])
-
-    def __repr__(self) -> str:
-        return self.summary()
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 @known_keywords
@@ -155,7 +151,7 @@ def calibrate(
     """
     core, seed = instance("eb", eb, EbFit)._core, seed_or_fresh(seed)
     sizes = whole("replicates", replicates), whole("draws", draws), seed
-    options = text("effects", effects), bool(fb), number("level", level)
+    options = text("effects", effects), instance("fb", fb, bool), number("level", level)
     with progress_bar(progress, "replicates") as report:
         result = _core.calibrate(core, sizes, options, thread_count(threads), report)
     (quantities, methods, values), (failures, notes) = result

@@ -19,8 +19,7 @@ from robbins._arguments import (
     simulation,
     text,
 )
-from robbins._display import announce, table
-from robbins._frames import label_index
+from robbins._display import announce, label_index, table
 from robbins.errors import InputError
 from robbins.model import Model
 

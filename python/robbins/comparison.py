@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from robbins import _core
 from robbins._arguments import instance, known_keywords, number
-from robbins._display import Text, block, paragraphs, table
-from robbins._frames import label_index
+from robbins._display import Summarised, Text, block, label_index, paragraphs, table
 from robbins.eb import EbFit
+from robbins.errors import InputError
 from robbins.fb import FbFit
+from robbins.fit import Fit
 from robbins.vi import ViFit
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Risk:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Summarised):
     """The result of `compare`. "Before" and "after" refer to the EB fit's correction.
 
     Attributes:
@@ -84,12 +85,6 @@ class Comparison:
         closing = paragraphs("Risk", [risk]) + paragraphs("Verdict", [self.verdict])
         return Text.of(parts + closing)
 
-    def __repr__(self) -> str:
-        return self.summary()
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
 
 @known_keywords
 def compare(eb: EbFit | ViFit, fb: FbFit, level: float = 0.95) -> Comparison:
@@ -97,8 +92,9 @@ def compare(eb: EbFit | ViFit, fb: FbFit, level: float = 0.95) -> Comparison:
 
     A variational fit can take the EB fit's place. It has no correction, so "before" is "after".
     """
-    fast = eb if isinstance(eb, ViFit) else instance("eb", eb, EbFit)
-    fits = fast._tables, instance("fb", fb, FbFit)._core
+    if not isinstance(eb, Fit):
+        raise InputError(f"eb must be of type EbFit or ViFit, not {type(eb).__name__}")
+    fits = eb._tables, instance("fb", fb, FbFit)._core
     upper, (names, lower), risk, suffices, verdict = _core.compare(*fits, number("level", level))
     quantities = label_index(names, "quantity")
     return Comparison(

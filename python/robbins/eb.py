@@ -21,8 +21,7 @@ from robbins._arguments import (
     thread_count,
     whole,
 )
-from robbins._display import table
-from robbins._frames import label_index
+from robbins._display import label_index, table
 from robbins.errors import InputError
 from robbins.fit import Fit
 from robbins.model import Model
@@ -80,12 +79,10 @@ class Correction:
 class EbFit(Fit):
     """The result of `fit_eb`. Its estimates are the values at the conditional modes."""
 
-    def __init__(
-        self, model: Model, core: _core.EbFit, method: str, correction: str, quiet: bool = False
-    ) -> None:
+    def __init__(self, model: Model, core: _core.EbFit, quiet: bool = False) -> None:
         super().__init__(model, core.tables(), quiet)
-        self.method = method
-        self._core, self._correction = core, correction
+        self.method, self._correction = core.settings()
+        self._core = core
 
     @property
     def log_marginal(self) -> float:
@@ -132,7 +129,7 @@ class EbFit(Fit):
         the upper level varies too, and moves the lower level with it.
         """
         size = whole("chains", chains), whole("draws", draws)
-        return self._core.sample(*size, seed_or_fresh(seed), bool(corrected))
+        return self._core.sample(*size, seed_or_fresh(seed), instance("corrected", corrected, bool))
 
     @known_keywords
     def profile(self, name: str | None = None, at: ArrayLike | None = None) -> pd.DataFrame:
@@ -187,14 +184,14 @@ def fit_eb(
         correction: How intervals allow for the upper level being estimated: "propagate",
             "inflate", "bootstrap" or "none".
         quadrature: The nodes of adaptive quadrature over a single group effect; 1 is Laplace's
-            approximation. By default "marginal" takes 15 where that matters, and the others 1.
+            approximation. By default "marginal" takes 5 to 15 where that matters, and the others 1.
         replicates, seed: The bootstrap's; by default 1,000 and 0.
         condition_limit: Above this condition number, the upper level's Hessian gets a ridge.
         threads: By default every core. The result does not depend on it.
     """
     options = eb_options(method, correction, quadrature, replicates, seed, condition_limit)
     core = _core.EbFit(instance("model", model, Model)._core, options, thread_count(threads))
-    return EbFit(model, core, method, correction)
+    return EbFit(model, core)
 
 
 def eb_options(

@@ -20,8 +20,7 @@ from robbins._arguments import (
     thread_count,
     whole,
 )
-from robbins._display import table
-from robbins._frames import label_index
+from robbins._display import label_index, table
 from robbins._progress import progress_bar
 from robbins.eb import EbFit
 from robbins.fit import SampledFit

@@ -13,8 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 from robbins import _core
 from robbins._arguments import choice as _choice
 from robbins._arguments import known_keywords, number, optional_text, text
-from robbins._display import ESTIMATES, Text, announce, block, paragraphs, table
-from robbins._frames import label_index, label_levels, row_index
+from robbins._display import (
+    ESTIMATES,
+    Text,
+    announce,
+    block,
+    label_index,
+    label_levels,
+    paragraphs,
+    table,
+)
+from robbins._frames import row_index
 from robbins._storage import Saveable
 from robbins.checks import Checkable
 from robbins.errors import InputError
@@ -154,7 +163,8 @@ class Fit(Checkable, Questions, Saveable, ABC):
     @known_keywords
     def summary(self, level: float = 0.95) -> Text:
         """The fit on one screen."""
-        title = f"Reference, on the link scale, with {100 * level:g}% intervals"
+        percent = 100 * number("level", level)
+        title = f"Reference, on the link scale, with {percent:g}% intervals"
         parts = [
             f"{self._title()}\n{self.model._description()}\n{self._checks()}",
             block(title, self.reference(level)),

@@ -65,5 +65,5 @@ def _model(core: _core.Model, known: dict[str, Any]) -> Model:
 
 def _fit(model: Model, core: _core.EbFit | _core.FbFit | _core.ViFit) -> EbFit | FbFit | ViFit:
     if isinstance(core, _core.EbFit):
-        return EbFit(model, core, *core.settings(), quiet=True)
+        return EbFit(model, core, quiet=True)
     return (FbFit if isinstance(core, _core.FbFit) else ViFit)(model, core, quiet=True)

@@ -19,8 +19,7 @@ from robbins._arguments import (
     text,
     whole,
 )
-from robbins._display import ESTIMATES, table
-from robbins._frames import label_index
+from robbins._display import ESTIMATES, label_index, table
 from robbins.errors import InputError
 
 if TYPE_CHECKING:

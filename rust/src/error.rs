@@ -52,6 +52,24 @@ impl Error {
             choices.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
         found.ok_or_else(|| Self::unknown(kind, name, choices.iter().map(|(known, _)| *known)))
     }
+
+    /// The same, or without a `name` the only choice. `none` is the message if there are no choices.
+    pub(crate) fn choose_or_only<T: Clone>(
+        kind: &str,
+        name: Option<&str>,
+        choices: &[(&str, T)],
+        none: impl FnOnce() -> String,
+    ) -> Result<T> {
+        match (name, choices) {
+            (_, []) => Err(Self::Input(none())),
+            (Some(name), _) => Self::choose(kind, name, choices),
+            (None, [(_, only)]) => Ok(only.clone()),
+            (None, _) => {
+                let names = quoted(&Vec::from_iter(choices.iter().map(|(name, _)| name)), 10);
+                Err(Self::Input(format!("there are several {kind}s, so name one of {names}")))
+            }
+        }
+    }
 }
 
 /// Runs `work`, and turns a panic in it into an error.
@@ -90,6 +108,13 @@ pub(crate) fn check_level(level: f64) -> Result<()> {
         return Ok(());
     }
     Err(Error::Input(format!("level must lie between 0 and 1, as 0.95 does, but is {level}")))
+}
+
+pub(crate) fn check_threshold(threshold: f64) -> Result<()> {
+    if threshold.is_finite() {
+        return Ok(());
+    }
+    Err(Error::Input("the threshold must be a finite number".into()))
 }
 
 /// Fails unless a `part` of something that was read from a file `is_sound`.

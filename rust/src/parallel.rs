@@ -76,6 +76,14 @@ pub(crate) fn map<T: Send, R: Send>(
     }
 }
 
+/// As [`map`], or else the first error.
+pub(crate) fn try_map<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> Result<R> + Sync + Send,
+) -> Result<Vec<R>> {
+    map(items, work).into_iter().collect()
+}
+
 /// As [`map`] for long tasks, which are dealt out singly. Threads go to the work within a task only
 /// when the tasks cannot keep them all busy.
 pub(crate) fn map_outer<T: Send, R: Send>(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from robbins._arguments import hint
 from robbins.errors import DataWarning, InputError, RobbinsWarning
 
 if TYPE_CHECKING:
@@ -78,8 +79,8 @@ class Answers:
         is_shown = np.ones(len(keys["term"]), bool)
         for name, value in view.where.items():
             if name != "kind" and value is not None and keys[name] and value not in keys[name]:
-                known = ", ".join(f'"{own}"' for own in dict.fromkeys(keys[name]))
-                raise InputError(f'unknown {name} "{value}"; the choices are {known}')
+                known = list(dict.fromkeys(keys[name]))
+                raise InputError(f'unknown {name} "{value}"; {hint(value, known)}')
             is_shown &= np.array([value in (own, None) for own in keys[name]], bool)
         rows = np.flatnonzero(is_shown[answer["places"]])
         outcome = ("outcome",) if self.has_several_outcomes and view.where else ()

@@ -12,7 +12,8 @@ import numpy as np
 
 from robbins import _core
 from robbins._arguments import number, optional_text, refuse_unknown, seed_or_fresh, text
-from robbins._frames import label_index, read_frame, read_matrix, row_index
+from robbins._display import label_index
+from robbins._frames import read_frame, read_matrix, row_index
 from robbins.batch._answers import Answers
 from robbins.eb import eb_options, fit_eb
 from robbins.errors import InputError

@@ -60,9 +60,11 @@ def _by_level(job: Job, part: Part, tasks: int) -> tuple[tuple[Any, ...], list[t
     """The arguments of `_fit` for no models, and for each partition."""
     frame, rest = part.frame, (part.by, (), None)
     if not dask.is_dask_collection(frame):
-        table = (
-            pd.DataFrame(frame) if isinstance(frame, dict) else nw.from_native(frame).to_pandas()
-        )
+        if isinstance(frame, dict):
+            # Rows pair by position, but pandas would pair those of series by their indexes.
+            table = pd.DataFrame({key: getattr(own, "array", own) for key, own in frame.items()})
+        else:
+            table = nw.from_native(frame).to_pandas()
         frame = dd.from_pandas(table.reset_index(drop=True), npartitions=tasks)
     empty = replace(part, frame=frame._meta)
     job.run(empty, ([], 0.5))

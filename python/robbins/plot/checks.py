@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robbins._arguments import instance, known_keywords, number, optional_text
+from robbins._arguments import hint, instance, known_keywords, number, optional_text
+from robbins._core import MATERIAL_GAP, MATERIAL_WIDTH
 from robbins.comparison import Comparison, compare
 from robbins.eb import EbFit
 from robbins.errors import InputError
@@ -19,8 +20,6 @@ from robbins.vi import ViFit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# The gap in FB SDs, and the error in a width, that the verdict of `compare` calls material.
-MATERIAL_GAP, MATERIAL_WIDTH = 0.2, 0.15
 # Half the 95% quantile of chi-square with one degree of freedom.
 LIKELIHOOD_DROP = 1.9207
 MOST_BARS = 30
@@ -83,10 +82,7 @@ def trace(fb: FbFit, name: str | None = None, *, ax: Axes | None = None) -> Axes
     if optional_text("name", name) is None:
         name = names[int(np.argmax(np.nan_to_num(mixing["rhat"])))]
     if name not in names:
-        from difflib import get_close_matches
-
-        nearest = get_close_matches(str(name), names, n=1, cutoff=0)[0]
-        raise InputError(f'unknown parameter "{name}"; did you mean "{nearest}"?')
+        raise InputError(f'unknown parameter "{name}"; {hint(str(name), names)}')
     # The table has a row for each scalar and then each level, in the order of the draws.
     place = names.index(name)
     levels = [own for draws in fb.draws.values() for own in np.atleast_3d(draws).transpose(2, 0, 1)]

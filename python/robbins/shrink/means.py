@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from robbins._arguments import known_keywords, number, optional_text, text
+from robbins._arguments import instance, known_keywords, number, optional_text, text
 from robbins.shrink._units import Units, fixed_center, real_array
 from robbins.shrink.result import Shrunk, fitted
 
@@ -47,7 +47,9 @@ def james_stein(
     """
     units = Units({"x": x, "se": se}, threads)
     limit = None if limit is None else number("limit", limit)
-    fit, sure = units.core.james_stein(fixed_center(center), bool(positive_part), limit)
+    fit, sure = units.core.james_stein(
+        fixed_center(center), instance("positive_part", positive_part, bool), limit
+    )
     result = Shrunk(units, fit, depth=3)
     result.sure = sure
     return result

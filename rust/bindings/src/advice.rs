@@ -8,9 +8,9 @@ use pyo3::types::PyDict;
 use robbins::FbOptions;
 use robbins::advice::{AutoFit, Choice, Evidence, Needs};
 
-use crate::fits::{EbFit, FbFit, SAMPLING};
+use crate::fits::{EbFit, FbFit};
 use crate::model::Model;
-use crate::runtime::Job;
+use crate::runtime::{Job, LONG};
 use crate::tables::{Matrix, matrix};
 
 /// The method, the reasons, the remarks, the figures by name, and the forecast's names and gaps.
@@ -50,7 +50,7 @@ pub fn recommend<'py>(
 ) -> PyResult<Recommendation<'py>> {
     let needs = Needs { coverage_critical, budget };
     // FB's cost is for the threads that sampling would have.
-    let advice = Job::sized(eb.threads, SAMPLING)
+    let advice = Job::sized(eb.threads, LONG)
         .run(py, |monitor| robbins::recommend(&eb.fit, &needs, monitor))?;
     let figures = figures(py, &advice.evidence)?;
     let gaps = advice.evidence.forecast.map(|forecast| {
@@ -72,7 +72,7 @@ pub fn fit_auto<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let (chains, draws, seed) = options;
     let options = FbOptions { chains, draws, seed, ..FbOptions::default() };
-    let job = Job { threads, size: SAMPLING, progress: progress.as_ref() };
+    let job = Job { threads, size: LONG, progress: progress.as_ref() };
     match job.run(py, |monitor| robbins::fit_auto(&model.0, &options, monitor))? {
         AutoFit::Eb(fit) => EbFit { fit: Arc::new(fit), threads }.into_bound_py_any(py),
         AutoFit::Fb(fit) => FbFit { fit: Arc::new(fit), threads }.into_bound_py_any(py),

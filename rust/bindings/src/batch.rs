@@ -8,11 +8,11 @@ use robbins::NoteKind;
 use robbins::batch::{self, BatchOptions, Engine, Key, Outcomes, Question, Split, Status, Table};
 
 use crate::error::raise;
-use crate::fits::{PyEbOptions, PyFbOptions, SAMPLING};
+use crate::fits::{PyEbOptions, PyFbOptions};
 use crate::frame::{PyFrame, labels_to_python, read_label};
 use crate::matrix::PyMatrix;
 use crate::model::{Specification, notes_to_python};
-use crate::runtime::Job;
+use crate::runtime::{Job, LONG};
 use crate::tables::{Matrix, matrix};
 
 /// A column's name; or the outcomes, any labels, and the other matrices by their options' names.
@@ -44,16 +44,14 @@ impl PySplit<'_> {
         Ok(match self {
             Self::By(name) => Split::By(name),
             Self::Outcomes(values, labels, companions) => {
-                let read =
-                    |all: &Bound<PyList>| all.iter().map(|label| read_label(&label)).collect();
+                let read = |all: &Bound<PyList>| {
+                    all.iter().map(|label| read_label(&label)).collect::<PyResult<_>>()
+                };
                 let companions =
                     companions.iter().map(|(name, own)| Ok((name.as_str(), own.view()?)));
                 Split::Outcomes(Outcomes {
                     values: values.view()?,
-                    labels: labels
-                        .as_ref()
-                        .map(read)
-                        .map_or(Ok(None), |all: PyResult<_>| all.map(Some))?,
+                    labels: labels.as_ref().map(read).transpose()?,
                     companions: companions.collect::<PyResult<_>>()?,
                 })
             }
@@ -132,7 +130,8 @@ fn table_to_python(py: Python<'_>, table: Table) -> PyResult<Bound<'_, PyDict>> 
     all.set_item("failures", failures.collect::<Vec<_>>())?;
     all.set_item("columns", table.columns)?;
     let shape = (table.models.len(), table.columns.len());
-    let values = Array2::from_shape_vec(shape, table.values).unwrap_or_default();
+    let values = Array2::from_shape_vec(shape, table.values)
+        .map_err(|error| raise(robbins::Error::Numerical(error.to_string())))?;
     all.set_item("values", values.into_pyarray(py))?;
     all.set_item("models", table.models.into_pyarray(py))?;
     all.set_item("places", table.places.into_pyarray(py))?;
@@ -168,7 +167,7 @@ pub fn fit_many<'py>(
         questions: questions.into_iter().map(Question::from).collect(),
         level,
     };
-    let batch = Job { threads, size: SAMPLING, progress: progress.as_ref() }
+    let batch = Job { threads, size: LONG, progress: progress.as_ref() }
         .run(py, |monitor| batch::fit_many(&specification.0, &frame, &split, &options, monitor))?;
     Ok((
         labels_to_python(py, &batch.labels)?,

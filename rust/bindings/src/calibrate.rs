@@ -6,7 +6,7 @@ use robbins::calibrate::{Average, CalibrationOptions, Failure, Replication, Scor
 
 use crate::fits::EbFit;
 use crate::model::{Model, notes_to_python};
-use crate::runtime::Job;
+use crate::runtime::{Job, LONG};
 use crate::tables::{Matrix, matrix};
 
 /// The replicates, the draws of each chain, and the seed.
@@ -45,7 +45,7 @@ pub fn calibrate<'py>(
     progress: Option<Py<PyAny>>,
 ) -> PyResult<(Scores<'py>, Remarks)> {
     let (replication, (effects, fb, level)) = (replication(sizes), options);
-    let job = Job { threads, size: usize::MAX, progress: progress.as_ref() };
+    let job = Job { threads, size: LONG, progress: progress.as_ref() };
     let result = job.run(py, |monitor| {
         let options = CalibrationOptions { replication, effects: effects.parse()?, fb, level };
         robbins::calibrate(&eb.fit, &options, monitor)
@@ -65,7 +65,7 @@ pub fn calibrate_sampler(
     progress: Option<Py<PyAny>>,
 ) -> PyResult<(Ranks, Verdict, Remarks)> {
     let replication = replication(sizes);
-    let job = Job { threads, size: usize::MAX, progress: progress.as_ref() };
+    let job = Job { threads, size: LONG, progress: progress.as_ref() };
     let result =
         job.run(py, |monitor| robbins::calibrate_sampler(&model.0, &replication, monitor))?;
     let ranks = result.quantities.into_iter().map(|one| (one.quantity, one.ranks, one.p_value));

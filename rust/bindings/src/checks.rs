@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray3, PyUntypedArrayMethods};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use robbins::checks::{ResidualsAt, SimulateOptions};
@@ -12,7 +12,7 @@ use crate::draws::draws_to_python;
 use crate::error::raise;
 use crate::frame::labels_to_python;
 use crate::model::{Model, notes_to_python};
-use crate::runtime::Job;
+use crate::runtime::{Job, LONG};
 use crate::tables::{Matrix, Source, Tables, matrix};
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
@@ -38,7 +38,7 @@ pub struct Checks {
 
 impl Checks {
     fn model(&self) -> &robbins::Model {
-        self.source.parts().2
+        self.source.model()
     }
 
     fn job(&self, depth: usize) -> Job<'static> {
@@ -50,7 +50,7 @@ impl Checks {
             return Ok(checks);
         }
         let checks = match &self.source {
-            Source::Eb(fit) => Job::sized(self.threads, usize::MAX)
+            Source::Eb(fit) => Job::sized(self.threads, LONG)
                 .run(py, |monitor| fit.checks(&SampleOptions::default(), monitor))?,
             Source::Fb(fit) => fit.checks(),
             Source::Vi(fit) => fit.checks(),
@@ -98,7 +98,7 @@ impl Checks {
     ) -> PyResult<Vector<'py>> {
         let (options, groups) = (options(&request), groups.parse().map_err(raise)?);
         let values = if let Source::Eb(fit) = &self.source {
-            Job::sized(self.threads, usize::MAX)
+            Job::sized(self.threads, LONG)
                 .run(py, |monitor| fit.simulate(&options, groups, monitor))?
         } else {
             let checks = self.checks(py)?;
@@ -185,22 +185,4 @@ pub fn simulate_prior<'py>(
 ) -> PyResult<Vector<'py>> {
     let job = job(threads, &model.0, request.0);
     Ok(job.run(py, |monitor| model.0.simulate(&options(&request), monitor))?.into_pyarray(py))
-}
-
-/// R-hat and the bulk and tail ESS of draws shaped (parameter, chain, draw). A fit finds its own as
-/// it samples; this is for timing that step alone.
-#[pyfunction]
-pub fn mixing<'py>(
-    py: Python<'py>,
-    draws: PyReadonlyArray3<'py, f64>,
-    threads: Option<usize>,
-) -> PyResult<Matrix<'py>> {
-    let (view, chains, length) = (draws.as_array(), draws.shape()[1], draws.shape()[2]);
-    let rows = Job::sized(threads, view.len()).run(py, |monitor| {
-        let ordered = view.as_standard_layout();
-        let columns: Vec<&[f64]> =
-            ordered.as_slice().unwrap_or_default().chunks((chains * length).max(1)).collect();
-        robbins::diagnostics::mixing(&columns, chains, monitor)
-    })?;
-    Ok(matrix(py, rows.iter().map(|row| [row.rhat, row.ess_bulk, row.ess_tail])))
 }

@@ -12,11 +12,8 @@ use robbins::{EbOptions, FbOptions};
 use crate::draws::draws_to_python;
 use crate::error::{InputError, raise};
 use crate::model::Model;
-use crate::runtime::Job;
+use crate::runtime::{Job, LONG};
 use crate::tables::{Matrix, Source, Tables, matrix};
-
-/// Sampling is always worth the threads, and long enough to be interrupted.
-pub const SAMPLING: usize = usize::MAX;
 
 /// The names, the inflation of each, and each slot's constants.
 type Correction = (Vec<String>, Vec<f64>, Vec<Vec<f64>>);
@@ -63,7 +60,7 @@ impl EbFit {
     ) -> PyResult<Self> {
         let options = options.convert()?;
         let size = if options.correction == robbins::Correction::Bootstrap {
-            SAMPLING
+            LONG
         } else {
             model.0.size()
         };
@@ -133,8 +130,8 @@ impl EbFit {
         corrected: bool,
     ) -> PyResult<Bound<'py, PyDict>> {
         let options = SampleOptions { chains, draws, seed, corrected };
-        let draws = Job::sized(self.threads, SAMPLING)
-            .run(py, |monitor| self.fit.sample(&options, monitor))?;
+        let draws =
+            Job::sized(self.threads, LONG).run(py, |monitor| self.fit.sample(&options, monitor))?;
         draws_to_python(py, Arc::new(draws))
     }
 }
@@ -156,7 +153,7 @@ impl FbFit {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
         let options = options.convert()?;
-        let fit = Job { threads, size: SAMPLING, progress: progress.as_ref() }
+        let fit = Job { threads, size: LONG, progress: progress.as_ref() }
             .run(py, |monitor| robbins::fit_fb(&model.0, &options, monitor))?;
         Ok(Self { fit: Arc::new(fit), threads })
     }
@@ -225,7 +222,7 @@ pub fn compare<'py>(
         }
     };
     let result =
-        Job::sized(fb.threads, SAMPLING).run(py, |_| robbins::compare(fast, &fb.fit, level))?;
+        Job::sized(fb.threads, LONG).run(py, |_| robbins::compare(fast, &fb.fit, level))?;
     let upper = matrix(
         py,
         result.upper.iter().map(|gap| {

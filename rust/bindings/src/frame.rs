@@ -6,8 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{
     PyDate, PyDateTime, PyFloat, PyList, PyString, PyTuple, PyTzInfo, PyTzInfoAccess,
 };
-use robbins::formula::{Coding, Formula};
-use robbins::frame::{Column, Factor, Frame, Label, Levels, Numbers};
+use robbins::frame::{Column, Factor, Frame, Label, Numbers};
 
 use crate::error::{InputError, raise};
 
@@ -132,48 +131,4 @@ pub fn labels_to_python<'py>(py: Python<'py>, labels: &[Label]) -> PyResult<Boun
         Label::Instant(instant) => instant.into_bound_py_any(py),
     };
     PyList::new(py, labels.iter().map(convert).collect::<PyResult<Vec<_>>>()?)
-}
-
-/// The columns that a formula uses.
-#[pyfunction]
-pub fn formula_columns(text: &str) -> PyResult<Vec<String>> {
-    let formula = Formula::parse(text).map_err(raise)?;
-    Ok(formula.columns().into_iter().map(str::to_owned).collect())
-}
-
-type Design<'py> = (Vec<String>, Vec<Bound<'py, PyArray1<f64>>>);
-
-/// The names and values of a formula's additive columns, over its complete rows.
-#[pyfunction]
-#[pyo3(signature = (formula, payload, weights=None))]
-pub fn design_matrix<'py>(
-    py: Python<'py>,
-    formula: &str,
-    payload: PyFrame<'py>,
-    weights: Option<&str>,
-) -> PyResult<Design<'py>> {
-    let frame = payload.frame()?;
-    let learn = || {
-        let formula = Formula::parse(formula)?;
-        let used: Vec<&str> = formula.columns().into_iter().chain(weights).collect();
-        let rows = frame.complete_rows(&used)?;
-        let weights = weights.map(|name| frame.numbers(name, &rows)).transpose()?;
-        Coding::learn(&formula.additive, &frame, &rows, weights.as_deref())
-    };
-    let (coding, columns) = py.detach(|| robbins::parallel::serially(learn)).map_err(raise)?;
-    let columns = columns.into_iter().map(|column| PyArray1::from_vec(py, column));
-    Ok((coding.names().to_vec(), columns.collect()))
-}
-
-/// The levels that a column uses in its complete rows, in order.
-#[pyfunction]
-pub fn column_levels<'py>(
-    py: Python<'py>,
-    payload: PyFrame<'py>,
-    name: &str,
-) -> PyResult<Bound<'py, PyList>> {
-    let frame = payload.frame()?;
-    let rows = frame.complete_rows(&[name]).map_err(raise)?;
-    let (levels, _) = Levels::learn(&frame, name, &rows).map_err(raise)?;
-    labels_to_python(py, levels.labels())
 }

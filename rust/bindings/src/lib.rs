@@ -12,6 +12,7 @@ mod fits;
 mod frame;
 mod matrix;
 mod model;
+mod probes;
 mod questions;
 mod runtime;
 mod save;
@@ -19,7 +20,7 @@ mod shrink;
 mod tables;
 mod vi;
 
-/// A small fit makes thousands of tiny allocations, which took a quarter of its time in the C library.
+/// A small fit makes thousands of tiny allocations, which the C library serves slowly.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -42,12 +43,12 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(advice::fit_auto, module)?)?;
     module.add_function(wrap_pyfunction!(advice::recommend, module)?)?;
     module.add_function(wrap_pyfunction!(checks::compare_loo, module)?)?;
-    module.add_function(wrap_pyfunction!(checks::mixing, module)?)?;
     module.add_function(wrap_pyfunction!(checks::simulate_prior, module)?)?;
     module.add_function(wrap_pyfunction!(fits::compare, module)?)?;
-    module.add_function(wrap_pyfunction!(frame::column_levels, module)?)?;
-    module.add_function(wrap_pyfunction!(frame::design_matrix, module)?)?;
-    module.add_function(wrap_pyfunction!(frame::formula_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(probes::mixing, module)?)?;
+    module.add_function(wrap_pyfunction!(probes::column_levels, module)?)?;
+    module.add_function(wrap_pyfunction!(probes::design_matrix, module)?)?;
+    module.add_function(wrap_pyfunction!(probes::formula_columns, module)?)?;
     module.add_function(wrap_pyfunction!(save::to_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(save::from_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(save::save_file, module)?)?;
@@ -56,5 +57,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(shrink::bayes_risk, module)?)?;
     module.add_function(wrap_pyfunction!(shrink::checked_prior, module)?)?;
     module.add_function(wrap_pyfunction!(shrink::risk, module)?)?;
+    module.add("MATERIAL_GAP", robbins::compare::MEAN_LIMIT)?;
+    module.add("MATERIAL_WIDTH", robbins::compare::WIDTH_LIMIT)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

@@ -8,11 +8,8 @@ use robbins::posterior::{Cuts, League, Posterior, Tails};
 
 use crate::error::raise;
 use crate::frame::labels_to_python;
-use crate::runtime::Job;
+use crate::runtime::{Job, LONG};
 use crate::tables::{Matrix, PyChoice, Source, Tables, figures, matrix};
-
-/// Sampling or refitting is always worth the threads, and long enough to be interrupted.
-const LONG: usize = usize::MAX;
 
 /// The grouping, the term, and the choice.
 #[derive(FromPyObject)]
@@ -81,7 +78,7 @@ impl Questions {
         py: Python<'py>,
         league: PyLeague,
     ) -> PyResult<(&str, Bound<'py, PyList>)> {
-        let league = league.of(self.0.get().source.parts().0).map_err(raise)?;
+        let league = league.of(self.0.get().source.posterior()).map_err(raise)?;
         Ok((league.name, labels_to_python(py, league.levels)?))
     }
 
@@ -91,7 +88,7 @@ impl Questions {
         league: PyLeague,
         order: (bool, usize),
     ) -> PyResult<Matrix<'py>> {
-        let (posterior, threads) = (self.0.get().source.parts().0, self.0.get().threads);
+        let (posterior, threads) = (self.0.get().source.posterior(), self.0.get().threads);
         let rows = Job::sized(threads, LONG)
             .run(py, |monitor| league.of(posterior)?.ranks(order, league.2.2, monitor))?;
         Ok(matrix(py, rows.into_iter().map(|rank| joined::<5>(rank.value, &[rank.top]))))
@@ -105,7 +102,7 @@ impl Questions {
         relative: bool,
     ) -> PyResult<Matrix<'py>> {
         let (tables, cuts) = (self.0.get(), Cuts { threshold, level: league.2.2 });
-        let rows = tables.run(py, tables.source.parts().2.rows(), |posterior, monitor| {
+        let rows = tables.run(py, tables.source.model().rows(), |posterior, monitor| {
             league.of(posterior)?.exceedance(cuts, relative, monitor)
         })?;
         let row = |(own, lfsr): (Tails, f64)| joined::<7>(own.value, &[own.above, own.below, lfsr]);
@@ -121,7 +118,7 @@ impl Questions {
         threshold: f64,
     ) -> PyResult<(Vec<[usize; 2]>, Matrix<'py>)> {
         let (tables, cuts) = (self.0.get(), Cuts { threshold, level: league.2.2 });
-        let league = league.of(tables.source.parts().0).map_err(raise)?;
+        let league = league.of(tables.source.posterior()).map_err(raise)?;
         let pairs = pairs.map_or_else(|| league.all_pairs(), Ok).map_err(raise)?;
         let rows =
             tables.run(py, pairs.len(), |_, monitor| league.differences(&pairs, cuts, monitor))?;
@@ -134,7 +131,7 @@ impl Questions {
         choice: PyChoice,
     ) -> PyResult<(Vec<&str>, Matrix<'py>)> {
         let tables = self.0.get();
-        let rows = tables.run(py, tables.source.parts().2.rows(), |posterior, _| {
+        let rows = tables.run(py, tables.source.model().rows(), |posterior, _| {
             posterior.variance_fractions(choice.which(), choice.2)
         })?;
         let values = matrix(py, rows.iter().map(|row| joined::<5>(row.fraction, &[row.variance])));
@@ -149,7 +146,7 @@ impl Questions {
         level: f64,
     ) -> PyResult<(Matrix<'py>, (f64, f64, f64))> {
         let tables = self.0.get();
-        let all = tables.run(py, tables.source.parts().2.rows(), |posterior, _| {
+        let all = tables.run(py, tables.source.model().rows(), |posterior, _| {
             posterior.heterogeneity(outcome, level)
         })?;
         let rows = [all.tau2, all.i2, all.h2, all.new_study].map(figures);

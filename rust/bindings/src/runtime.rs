@@ -13,6 +13,8 @@ use crate::error::raise;
 
 /// Work on fewer values than this ends before a sleeping thread would have been of use.
 const SMALL: usize = 100_000;
+/// The size of work that is always worth the threads, and long enough to be interrupted.
+pub const LONG: usize = usize::MAX;
 const POLL: Duration = Duration::from_millis(50);
 
 /// How to run one call.

@@ -6,7 +6,7 @@ use numpy::ndarray::Array2;
 use numpy::{IntoPyArray, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
-use robbins::posterior::{Draws, Estimate, Named, Posterior, PredictOptions, Which};
+use robbins::posterior::{Estimate, Named, Posterior, PredictOptions, Which};
 use robbins::{EbFit, FbFit, Monitor, Note, ViFit};
 
 use crate::error::raise;
@@ -37,13 +37,36 @@ pub enum Source {
 }
 
 impl Source {
-    /// The posterior, the notes, the model, and the values behind each row of a table.
-    pub fn parts(&self) -> (Posterior<'_>, &[Note], &robbins::Model, usize) {
-        let count = |draws: &Draws| draws.shape().0 * draws.shape().1;
+    pub fn posterior(&self) -> Posterior<'_> {
         match self {
-            Self::Eb(fit) => (fit.posterior(), &fit.notes, &fit.model, 8),
-            Self::Fb(fit) => (fit.posterior(), &fit.notes, &fit.model, count(&fit.draws)),
-            Self::Vi(fit) => (fit.posterior(), &fit.notes, &fit.model, count(&fit.draws)),
+            Self::Eb(fit) => fit.posterior(),
+            Self::Fb(fit) => fit.posterior(),
+            Self::Vi(fit) => fit.posterior(),
+        }
+    }
+
+    pub fn model(&self) -> &robbins::Model {
+        match self {
+            Self::Eb(fit) => &fit.model,
+            Self::Fb(fit) => &fit.model,
+            Self::Vi(fit) => &fit.model,
+        }
+    }
+
+    fn notes(&self) -> &[Note] {
+        match self {
+            Self::Eb(fit) => &fit.notes,
+            Self::Fb(fit) => &fit.notes,
+            Self::Vi(fit) => &fit.notes,
+        }
+    }
+
+    /// The values behind each row of a table.
+    fn depth(&self) -> usize {
+        match self {
+            Self::Eb(_) => 8,
+            Self::Fb(fit) => fit.draws.count(),
+            Self::Vi(fit) => fit.draws.count(),
         }
     }
 }
@@ -95,7 +118,7 @@ impl Tables {
         rows: usize,
         work: impl FnOnce(Posterior<'a>, &Monitor) -> robbins::Result<T> + Send,
     ) -> PyResult<T> {
-        let (posterior, _, _, depth) = self.source.parts();
+        let (posterior, depth) = (self.source.posterior(), self.source.depth());
         Job::sized(self.threads, rows * depth).run(py, |monitor| work(posterior, monitor))
     }
 
@@ -111,7 +134,7 @@ impl Tables {
 #[pymethods]
 impl Tables {
     fn notes(&self) -> Vec<(String, String)> {
-        notes_to_python(self.source.parts().1)
+        notes_to_python(self.source.notes())
     }
 
     fn reference<'py>(
@@ -167,7 +190,7 @@ impl Tables {
         term: Option<&str>,
         choice: PyChoice,
     ) -> PyResult<(&str, Bound<'py, PyList>, Matrix<'py>)> {
-        let groups = self.run(py, self.source.parts().2.rows(), |posterior, _| {
+        let groups = self.run(py, self.source.model().rows(), |posterior, _| {
             posterior.groups(name, term, choice.which(), choice.2)
         })?;
         let rows = groups.rows.into_iter().map(|group| {
@@ -178,7 +201,7 @@ impl Tables {
     }
 
     fn network_columns(&self, choice: PyChoice) -> PyResult<Vec<&str>> {
-        self.source.parts().0.network_columns(choice.which()).map_err(raise)
+        self.source.posterior().network_columns(choice.which()).map_err(raise)
     }
 
     fn network<'py>(
@@ -196,7 +219,7 @@ impl Tables {
     }
 
     fn prediction_columns(&self, request: PyRequest) -> PyResult<Vec<&str>> {
-        self.source.parts().0.prediction_columns(&request.convert()?).map_err(raise)
+        self.source.posterior().prediction_columns(&request.convert()?).map_err(raise)
     }
 
     fn predict<'py>(
@@ -207,7 +230,7 @@ impl Tables {
     ) -> PyResult<Matrix<'py>> {
         let (options, frame) =
             (request.convert()?, payload.as_ref().map(PyFrame::frame).transpose()?);
-        let rows = frame.as_ref().map_or(self.source.parts().2.rows(), |frame| frame.rows());
+        let rows = frame.as_ref().map_or(self.source.model().rows(), |frame| frame.rows());
         let rows = self.run(py, rows, |posterior, monitor| {
             posterior.predict(frame.as_ref(), &options, monitor)
         })?;

@@ -9,9 +9,8 @@ use robbins::ViOptions;
 
 use crate::draws::draws_to_python;
 use crate::error::raise;
-use crate::fits::SAMPLING;
 use crate::model::Model;
-use crate::runtime::Job;
+use crate::runtime::{Job, LONG};
 use crate::tables::{Source, Tables};
 
 #[pyclass(frozen, module = "robbins._core")]
@@ -33,7 +32,7 @@ impl ViFit {
         let (seed, draws, minibatches, reference) = options;
         let options =
             ViOptions { seed, draws, minibatches, reference: reference.parse().map_err(raise)? };
-        let fit = Job { threads, size: SAMPLING, progress: progress.as_ref() }
+        let fit = Job { threads, size: LONG, progress: progress.as_ref() }
             .run(py, |monitor| robbins::fit_vi(&model.0, &options, monitor))?;
         Ok(Self { fit: Arc::new(fit), threads })
     }

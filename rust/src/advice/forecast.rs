@@ -2,11 +2,11 @@
 
 use super::nested::{Component, mixture};
 use crate::compare::{SHARE_LIMIT, excess};
-use crate::eb::{EbDiagnostics, EbFit, lower_level};
+use crate::eb::{EbDiagnostics, EbFit};
 use crate::marginal::{CONDITION_LIMIT, Covariance, Goal, Search};
 use crate::math::bell::Bell;
 use crate::model::Model;
-use crate::posterior::quantity::Combination;
+use crate::posterior::quantity::{Combination, lower_level};
 use crate::{Error, Monitor, Result};
 
 const LEVEL: f64 = 0.95;

@@ -9,8 +9,7 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::points::heavy_tailed;
-use crate::fb::root;
-use crate::linalg::dense::{Equilibrated, log_det, quadratic_form, select};
+use crate::linalg::dense::{Equilibrated, covariance_root, log_det, quadratic_form, select};
 use crate::marginal::{Covariance, Local, Marginal, ScaleMap, Search};
 use crate::math::bell::Bell;
 use crate::math::vector::{combine, dot};
@@ -138,11 +137,7 @@ impl Nested<'_, '_> {
     /// A quantity's derivatives in the inner parameters, through the effects' modes too.
     fn gradient(&self, quantity: &Combination) -> Vec<f64> {
         let mut all = vec![0.0; self.local.curvature.nrows()];
-        quantity.parameters.iter().for_each(|&(index, weight)| all[index] += weight);
-        for &(effect, group, weight) in &quantity.effects {
-            let place = self.marginal.model.strata().range(effect).start + group;
-            combine(&mut all, &[self.local.sensitivity.column(place).as_slice()], 0, &[weight]);
-        }
+        quantity.add_gradient(self.marginal.model, &self.local, &mut all);
         self.inner.iter().map(|&index| all[index]).collect()
     }
 
@@ -158,7 +153,7 @@ impl Nested<'_, '_> {
         if self.sweeper.is_none() {
             return Ok(Some(skews));
         }
-        let axes = root(covariance)?;
+        let axes = covariance_root(covariance)?;
         let sides = axes.column_iter().flat_map(|axis| [(axis * 1.0, 0.5), (axis * -1.0, 0.5)]);
         let centre = (DVector::zeros(axes.nrows()), -(axes.ncols() as f64));
         for (step, weight) in sides.chain([centre]) {
@@ -216,7 +211,7 @@ fn offsets(total: &DMatrix<f64>, outer: &[usize]) -> Result<Vec<(DVector<f64>, f
     let mut outer = outer.to_vec();
     outer.sort_by(|&a, &b| total[(b, b)].total_cmp(&total[(a, a)]));
     let mut axes = total.select_rows(&outer);
-    root(&select(total, &outer, &outer))?.solve_lower_triangular_mut(&mut axes);
+    covariance_root(&select(total, &outer, &outer))?.solve_lower_triangular_mut(&mut axes);
     let vague = outer.iter().filter(|&&k| total[(k, k)] > SHARP * SHARP).count();
     let count = (POINTS * (1 + vague + outer.len() / 4)).min(MOST_POINTS);
     let points = heavy_tailed(outer.len(), count).into_iter();

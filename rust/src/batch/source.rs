@@ -195,6 +195,6 @@ impl Builder<'_> {
             let model = self.latest.insert(Arc::new(build(frame)?));
             self.refill = is_shared.then(|| Refill::new(&plan.formulas, model)).flatten();
         }
-        self.latest.as_ref().ok_or(Error::Interrupted)
+        Ok(self.latest.as_ref().expect("a model was just built or refilled"))
     }
 }

@@ -98,7 +98,7 @@ impl Replication {
         random: &mut Random,
         monitor: &Monitor,
     ) -> Result<(FbFit, bool)> {
-        let fit = fit_fb(model, &self.fb_options(random.uniform().to_bits()), monitor)?;
+        let fit = fit_fb(model, &self.fb_options(random.seed()), monitor)?;
         let is_unmixed = fit.diagnostics.worst.rhat > MOST_RHAT;
         Ok((fit, is_unmixed))
     }

@@ -126,8 +126,7 @@ fn replicate(
     let model = simulated(replica, truth, random)?;
 
     // With one seed, every replicate's bootstrap would share its Monte Carlo error.
-    let refit =
-        fit_eb(&model, &EbOptions { seed: random.uniform().to_bits(), ..eb.options }, monitor)?;
+    let refit = fit_eb(&model, &EbOptions { seed: random.seed(), ..eb.options }, monitor)?;
     let intervals = refit.both_intervals(options.level)?;
     let mut estimates: Vec<_> = intervals.iter().map(|one| targets.approximated(one)).collect();
     let fb = options.fb.then(|| options.replication.sample(&model, random, monitor)).transpose()?;

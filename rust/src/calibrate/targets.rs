@@ -1,12 +1,11 @@
 //! The quantities that a calibration scores, with their true values and their estimates.
 
 use super::replicates::scalars_at;
-use crate::eb::lower_level;
 use crate::model::sweep::Point;
 use crate::model::{Kind, Model};
 use crate::posterior::approximation::Intervals;
 use crate::posterior::draws::{map_sorted, summarise, summarise_all};
-use crate::posterior::quantity::{Combination, Quantity};
+use crate::posterior::quantity::{Combination, Quantity, lower_level};
 use crate::posterior::{Draws, Estimate};
 
 /// Single quantities, and then the members of sets that are pooled: the points of each smooth's

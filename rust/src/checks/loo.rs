@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::Checks;
 use super::pointwise::{Densities, ROWS_IN_A_TASK};
-use crate::diagnostics::pareto::{Smoother, highest, relative_efficiency, sum_of_exps};
+use crate::diagnostics::pareto::{Smoother, relative_efficiency};
 use crate::diagnostics::pareto_limit;
 use crate::error::counted_rows;
 use crate::math::elementary::{exp, ln};
 use crate::math::vector::sum;
+use crate::math::vector::{highest, sum_of_exps};
 use crate::{Error, Model, Monitor, Note, NoteKind, Result, parallel};
 
 /// How well one observation is predicted from the rest.
@@ -98,7 +99,7 @@ impl Checks {
         };
         let mut pointwise: Vec<_> = model.positions.iter().enumerate().map(blank).collect();
         let tasks = pointwise.chunks_mut(ROWS_IN_A_TASK).enumerate();
-        let results = parallel::map(tasks, |(task, observations)| {
+        parallel::try_map(tasks, |(task, observations)| {
             monitor.check()?;
             let (mut evaluator, mut smoother) = (shared.evaluator(), smoother.clone());
             let (mut densities, mut log_weights) = (vec![0.0; count], vec![0.0; count]);
@@ -115,8 +116,8 @@ impl Checks {
                     leave_out(&densities, &mut smoother, &mut log_weights);
             }
             Ok(())
-        });
-        results.into_iter().collect::<Result<()>>()?;
+        })?;
+
         pointwise.sort_unstable_by_key(|one| one.position);
         let (elpd, se) = total_with_error(pointwise.iter().map(|one| (one.elpd, one.weight)));
         let k_limit = pareto_limit(count);

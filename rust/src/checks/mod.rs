@@ -25,9 +25,6 @@ use crate::model::Outcome;
 use crate::posterior::Draws;
 use crate::{EbFit, Error, FbFit, Model, Monitor, Result, ViFit};
 
-/// Random streams are numbered from here, far from those of the chains, which may share a seed.
-const FIRST_STREAM: u64 = 1 << 62;
-
 /// A model with the draws that it is checked by.
 #[derive(Debug, Clone)]
 pub struct Checks {

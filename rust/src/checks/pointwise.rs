@@ -182,14 +182,14 @@ impl Checks {
         model.positions.iter().zip(0..).for_each(|(&at, row)| rows[at as usize] = Some(row));
         let densities = Densities::new(self, monitor)?;
         let tasks = rows.chunks(ROWS_IN_A_TASK).zip(all.chunks_mut(ROWS_IN_A_TASK * count));
-        let results = parallel::map(tasks, |(rows, out)| {
+        parallel::try_map(tasks, |(rows, out)| {
             monitor.check()?;
             let mut evaluator = densities.evaluator();
             for (row, out) in rows.iter().zip(out.chunks_mut(count)) {
                 row.iter().for_each(|&row| evaluator.fill(row, out));
             }
             Ok(())
-        });
-        results.into_iter().collect::<Result<()>>().map(|()| all)
+        })?;
+        Ok(all)
     }
 }

@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use super::{Checks, FIRST_STREAM};
+use super::Checks;
 use crate::math::normal;
-use crate::math::random::Random;
+use crate::math::random::{Random, streams};
 use crate::math::vector::BLOCK;
 use crate::model::sweep::{Point, Sweeper};
 use crate::{EbFit, Error, Model, Monitor, Result, parallel};
@@ -41,7 +41,8 @@ impl Checks {
         monitor: &Monitor,
     ) -> Result<Vec<f64>> {
         let (model, draws) = (&*self.model, &*self.draws);
-        let draw = (Random::new(seed, FIRST_STREAM - 1).uniform() * draws.count() as f64) as usize;
+        let draw =
+            (Random::new(seed, streams::CHECKS - 1).uniform() * draws.count() as f64) as usize;
         let [parameters, effects] = &match at {
             ResidualsAt::Mean => draws.means(model),
             ResidualsAt::Draw => draws.point(model, |all| all[draw]),
@@ -75,10 +76,10 @@ impl Model {
         let slots = Sweeper::new(self, false).slots(point, outcome);
         let mut values = vec![0.0; self.rows()];
         // Each outcome has its own stream, or their residuals would be correlated.
-        let stream = FIRST_STREAM - 2 - outcome.predictors.start as u64;
+        let stream = streams::CHECKS - 2 - outcome.predictors.start as u64;
         let mut random = Random::new(seed, stream);
         values.iter_mut().for_each(|value| *value = random.uniform());
-        let results = parallel::map(values.chunks_mut(BLOCK).enumerate(), |(block, values)| {
+        parallel::try_map(values.chunks_mut(BLOCK).enumerate(), |(block, values)| {
             monitor.check()?;
             let mut eta = Vec::new();
             for (row, value) in (block * BLOCK..).zip(values) {
@@ -90,8 +91,8 @@ impl Model {
                 *value = normal::quantile(place.clamp(LEAST_TAIL, 1.0 - LEAST_TAIL));
             }
             Ok(())
-        });
-        results.into_iter().collect::<Result<()>>()?;
+        })?;
+
         Ok(self.by_input_row(outcome, |row| values[row]))
     }
 }

@@ -1,8 +1,8 @@
 //! Data sets from the prior and from the posterior.
 
-use super::{Checks, FIRST_STREAM};
+use super::Checks;
 use crate::eb::SampleOptions;
-use crate::math::random::Random;
+use crate::math::random::{Random, streams};
 use crate::model::sweep::Point;
 use crate::posterior::GroupEffects;
 use crate::{EbFit, Error, Model, Monitor, Result, parallel};
@@ -41,16 +41,15 @@ impl Model {
         let outcome = self.outcome_named(options.outcome)?;
         let which = self.predictors[outcome.predictors.start].outcome;
         let mut all = self.matrix(options.draws, "ask for fewer")?;
-        let results =
-            parallel::map(all.chunks_mut(self.input_rows).enumerate(), |(number, out)| {
-                monitor.check()?;
-                let mut random = Random::new(options.seed, FIRST_STREAM + number as u64);
-                let [parameters, effects] = &point(number, &mut random)?;
-                let values = self.draw_outcomes(Point { parameters, effects }, &mut random);
-                out.copy_from_slice(&self.by_input_row(outcome, |row| values[which][row]));
-                Ok(())
-            });
-        results.into_iter().collect::<Result<()>>().map(|()| all)
+        parallel::try_map(all.chunks_mut(self.input_rows).enumerate(), |(number, out)| {
+            monitor.check()?;
+            let mut random = Random::new(options.seed, streams::CHECKS + number as u64);
+            let [parameters, effects] = &point(number, &mut random)?;
+            let values = self.draw_outcomes(Point { parameters, effects }, &mut random);
+            out.copy_from_slice(&self.by_input_row(outcome, |row| values[which][row]));
+            Ok(())
+        })?;
+        Ok(all)
     }
 }
 

@@ -8,19 +8,19 @@ pub use fast::Fast;
 use fast::Marginals;
 
 use crate::diagnostics::mixing;
-use crate::eb::lower_level;
 use crate::fb::FbFit;
 use crate::math::bell::Bell;
 use crate::model::Kind;
 use crate::posterior::Estimate;
 use crate::posterior::draws::{map_sorted, summarise, summarise_all};
-use crate::posterior::quantity::{Combination, Quantity};
+use crate::posterior::quantity::{Combination, Quantity, lower_level};
 use crate::{Error, Monitor, Result};
 
-// EB differs materially from FB when a mean or a width is off by more than these, in any
-// coefficient or in more than this share of all the quantities.
-const MEAN_LIMIT: f64 = 0.2;
-const WIDTH_LIMIT: f64 = 0.15;
+/// A gap in a mean is material above this many FB standard deviations.
+pub const MEAN_LIMIT: f64 = 0.2;
+/// So is an interval's width that is off by more than this share.
+pub const WIDTH_LIMIT: f64 = 0.15;
+/// Two fits differ materially if any coefficient does, or more than this share of all the quantities.
 pub(crate) const SHARE_LIMIT: f64 = 0.05;
 
 /// A gap in FB standard deviations and a ratio of widths, as a multiple of what is material.
@@ -115,28 +115,7 @@ pub fn compare<'a>(fast: impl Into<Fast<'a>>, fb: &FbFit, level: f64) -> Result<
 
     let items = lower_level(model);
     let globals = items.len() - model.strata().size();
-    let global_draws: Vec<Vec<f64>> =
-        items[..globals].iter().map(|(_, one)| fb.draws.combination(model, one)).collect();
-    let mut columns: Vec<&[f64]> = global_draws.iter().map(Vec::as_slice).collect();
-    let mut mixings = mixing(&columns, fb.draws.shape().0, &Monitor::default())?;
-    mixings.extend(&fb.diagnostics.mixing[quantities.len()..]);
-    columns.extend(fb.draws.effects_by_group());
-    let (gauge, places): (_, Vec<usize>) = (Gauge::new(), (0..items.len()).collect());
-    let measure = |&k: &usize, sorted: &[f64]| {
-        let (bells, fb) = (marginals.bells(&items[k].1), summarise(sorted, level));
-        let width = |bell: Bell| marginals.reach(bell) * 2.0;
-        let gap = LowerGap {
-            name: items[k].0.clone(),
-            standardised: (bells[0].centre - fb.estimate) / fb.sd,
-            total_variation: bells.map(|bell| distance::total_variation(bell, sorted)),
-            noise_floor: distance::noise_floor(&mixings[k], sorted.len()),
-            wasserstein: bells.map(|bell| gauge.wasserstein(bell, sorted) / fb.sd),
-            width_ratio: bells.map(|bell| width(bell) / (fb.upper - fb.lower)),
-        };
-        (gap, (bells[0].centre - fb.estimate, fb.sd))
-    };
-    let (mut lower, moments): (Vec<LowerGap>, Vec<(f64, f64)>) =
-        map_sorted(&places, |&k| columns[k].into(), measure).into_iter().unzip();
+    let (mut lower, moments) = lower_gaps((&items, globals), &marginals, fb, level)?;
 
     let gap_of = |index: usize| upper.iter().find(|gap| gap.name == model.parameters[index].label);
     let references: Vec<&UpperGap> =
@@ -171,8 +150,39 @@ pub fn compare<'a>(fast: impl Into<Fast<'a>>, fb: &FbFit, level: f64) -> Result<
     Ok(Comparison { risk: risk(&marginals, &units), upper, lower, eb_suffices, verdict })
 }
 
-/// A unit, with the gap between its estimates and its FB standard deviation.
-type Unit = (Combination, (f64, f64));
+/// The gap of each of `items`, of which the first `globals` are not effects.
+fn lower_gaps(
+    (items, globals): (&[(String, Combination)], usize),
+    marginals: &Marginals,
+    fb: &FbFit,
+    level: f64,
+) -> Result<(Vec<LowerGap>, Vec<Moments>)> {
+    let global_draws: Vec<Vec<f64>> =
+        items[..globals].iter().map(|(_, one)| fb.draws.combination(&fb.model, one)).collect();
+    let mut columns: Vec<&[f64]> = global_draws.iter().map(Vec::as_slice).collect();
+    let mut mixings = mixing(&columns, fb.draws.shape().0, &Monitor::default())?;
+    mixings.extend(&fb.diagnostics.mixing[fb.draws.reported.len()..]);
+    columns.extend(fb.draws.effects_by_group());
+    let (gauge, places): (_, Vec<usize>) = (Gauge::new(), (0..items.len()).collect());
+    let measure = |&k: &usize, sorted: &[f64]| {
+        let (bells, fb) = (marginals.bells(&items[k].1), summarise(sorted, level));
+        let width = |bell: Bell| marginals.reach(bell) * 2.0;
+        let gap = LowerGap {
+            name: items[k].0.clone(),
+            standardised: (bells[0].centre - fb.estimate) / fb.sd,
+            total_variation: bells.map(|bell| distance::total_variation(bell, sorted)),
+            noise_floor: distance::noise_floor(&mixings[k], sorted.len()),
+            wasserstein: bells.map(|bell| gauge.wasserstein(bell, sorted) / fb.sd),
+            width_ratio: bells.map(|bell| width(bell) / (fb.upper - fb.lower)),
+        };
+        (gap, (bells[0].centre - fb.estimate, fb.sd))
+    };
+    Ok(map_sorted(&places, |&k| columns[k].into(), measure).into_iter().unzip())
+}
+
+/// The gap between a quantity's estimates, and its FB standard deviation.
+type Moments = (f64, f64);
+type Unit = (Combination, Moments);
 
 fn risk(marginals: &Marginals, units: &[Unit]) -> Risk {
     let mean =

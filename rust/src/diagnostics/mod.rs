@@ -66,12 +66,12 @@ pub fn mixing(parameters: &[&[f64]], chains: usize, monitor: &Monitor) -> Result
     }
     let table = ranks::normal_scores(2 * chains * (length / 2));
     let batch = parameters.len().div_ceil(4 * parallel::threads()).max(8);
-    let batches = parallel::map(parameters.chunks(batch), |batch| {
+    let batches = parallel::try_map(parameters.chunks(batch), |batch| {
         let mut workspace = Workspace::new(chains, length, &table);
         let diagnose = |draws: &&[f64]| monitor.check().map(|()| workspace.mixing(draws));
         batch.iter().map(diagnose).collect::<Result<Vec<_>>>()
-    });
-    Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    })?;
+    Ok(batches.concat())
 }
 
 /// The estimated Bayesian fraction of missing information (E-BFMI) of one chain's energies.

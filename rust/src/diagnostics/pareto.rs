@@ -7,8 +7,8 @@ use super::autocovariance::Geyer;
 use super::halves::Halves;
 use super::{FEWEST_DRAWS, middles_last};
 use crate::math::elementary::{exp, exp_remainder, ln, ln_1p};
-use crate::math::simd::{LANES, apply, vectorised};
-use crate::math::vector::{sum, total};
+use crate::math::simd::{apply, vectorised};
+use crate::math::vector::{highest, sum, sum_of_exps};
 use crate::{Error, Result, parallel};
 
 const SHORTEST_TAIL: usize = 5;
@@ -62,34 +62,6 @@ pub(crate) fn relative_efficiency(parameters: &[&[f64]], chains: usize) -> f64 {
         batch.iter().map(size).sum::<f64>()
     });
     sum(&sizes) / (parameters.len() * count) as f64
-}
-
-/// The greatest of `values`, passing over NaN.
-#[apply(vectorised)]
-pub(crate) fn highest(values: &[f64]) -> f64 {
-    let greater = |most: f64, value: f64| if value > most { value } else { most };
-    let (vectors, rest) = values.as_chunks::<LANES>();
-    let mut lanes = [f64::NEG_INFINITY; LANES];
-    for vector in vectors {
-        lanes = std::array::from_fn(|lane| greater(lanes[lane], vector[lane]));
-    }
-    lanes.iter().chain(rest).copied().fold(f64::NEG_INFINITY, greater)
-}
-
-/// The sum of exp(value - `origin`).
-#[apply(vectorised)]
-pub(crate) fn sum_of_exps(values: &[f64], origin: f64) -> f64 {
-    let (mut lanes, mut terms) = ([0.0; LANES], [0.0; 16 * LANES]);
-    for chunk in values.chunks(terms.len()) {
-        for (term, value) in terms.iter_mut().zip(chunk) {
-            *term = exp(value - origin);
-        }
-        terms[chunk.len()..].fill(0.0);
-        for vector in terms.as_chunks::<LANES>().0 {
-            lanes = std::array::from_fn(|lane| lanes[lane] + vector[lane]);
-        }
-    }
-    total(lanes)
 }
 
 /// The storage for smoothing one set of weights after another.

@@ -64,10 +64,10 @@ fn replicate(
         }
         Ok(kept)
     };
-    let batches = parallel::map((0..options.replicates).step_by(BATCH), |first| {
+    let batches = parallel::try_map((0..options.replicates).step_by(BATCH), |first| {
         parallel::serially(|| batch(first))
-    });
-    Ok(batches.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    })?;
+    Ok(batches.concat())
 }
 
 /// The factor by which each parameter's interval, and then each effect's, has to widen.

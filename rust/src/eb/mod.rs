@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use profile::Profile;
 pub use reports::SlotConstants;
-pub(crate) use reports::{lower_level, slot_condition_numbers};
+pub(crate) use reports::slot_condition_numbers;
 pub use sample::SampleOptions;
 
 pub use crate::marginal::LAPLACE_LIMIT;
@@ -29,7 +29,7 @@ pub struct EbOptions {
     /// The highest condition number of the upper level's scaled Hessian that is used as it is.
     pub condition_limit: f64,
     /// The nodes of adaptive quadrature over a single effect; 1 is Laplace's approximation. By default
-    /// [`Method::Marginal`] takes 5 or 15 where Laplace's error matters, and the other methods 1.
+    /// [`Method::Marginal`] takes 5, 9 or 15 where Laplace's error matters, and the other methods 1.
     pub quadrature: Option<usize>,
     /// For [`Correction::Bootstrap`].
     pub replicates: usize,

@@ -1,7 +1,6 @@
 //! The criterion along one scale, with everything else at its best.
 
 use super::EbFit;
-use crate::error::quoted;
 use crate::marginal::{Goal, ScaleMap, Search};
 use crate::model::Kind;
 use crate::parallel::{self, Monitor};
@@ -32,15 +31,7 @@ impl EbFit {
             .filter(|(own, _)| !matches!(own.kind, Kind::Angle(_) | Kind::Residual(_)))
             .map(|(own, index)| (own.label.as_str(), index))
             .collect();
-        match (name, &all[..]) {
-            (Some(name), _) => Error::choose("scale", name, &all),
-            (None, [(_, only)]) => Ok(*only),
-            (None, []) => Err(Error::Input("the model has no scale to profile".into())),
-            (None, _) => {
-                let names = quoted(&all.iter().map(|(name, _)| name).collect::<Vec<_>>(), 10);
-                Err(Error::Input(format!("there are several scales, so name one of {names}")))
-            }
-        }
+        Error::choose_or_only("scale", name, &all, || "the model has no scale to profile".into())
     }
 
     /// The criterion and the likelihood with the scale `index` held at `value`, in standard units.
@@ -108,8 +99,9 @@ impl EbFit {
                 grid.into_iter().map(|value| units.to_user(value)).collect()
             }
         };
-        let values = parallel::map(&at, |&x| self.held_at(index, units.to_standard(x), monitor));
-        let values: Vec<[f64; 2]> = values.into_iter().collect::<Result<_>>()?;
+        let values =
+            parallel::try_map(&at, |&x| self.held_at(index, units.to_standard(x), monitor))?;
+
         let [criterion, likelihood] =
             [0, 1].map(|k| values.iter().map(|value| value[k] - top[k]).collect());
         let name = match parameter.kind {

@@ -10,7 +10,7 @@ use crate::marginal::{CONDITION_LIMIT, Covariance};
 use crate::model::predictor::Predictor;
 use crate::model::{Model, Outcome};
 use crate::posterior::approximation::{Intervals, kappa};
-use crate::posterior::quantity::{Combination, Quantity};
+use crate::posterior::quantity::{Combination, Quantity, lower_level};
 use crate::posterior::{Correction, Form, Posterior};
 
 /// A correction's constants for one slot: a p x p matrix, row after row. The entries of an outcome
@@ -45,34 +45,6 @@ pub(crate) fn slot_condition_numbers(
         ))
     };
     slot_names(model).into_iter().map(condition).collect()
-}
-
-/// The lower level as it is reported, with names: the coefficients that no smooth penalises, some
-/// points of each smooth's curve, and then the effects.
-pub(crate) fn lower_level(model: &Model) -> Vec<(String, Combination)> {
-    const POINTS: usize = 9;
-    let free =
-        (0..model.parameters.len()).filter(|&k| Quantity::Parameter(k).is_free_coefficient(model));
-    let mut all: Vec<_> = free
-        .map(|k| (model.parameters[k].label.clone(), Combination::parameter(model, k)))
-        .collect();
-    for (predictor, smooth) in
-        model.predictors.iter().flat_map(|p| p.smooths.iter().map(move |smooth| (p, smooth)))
-    {
-        let (label, (_, grid)) =
-            (predictor.label("curve", &[&smooth.name]), predictor.grid(smooth, POINTS));
-        all.extend(
-            (0..POINTS)
-                .map(|point| format!("{label}[{point}/{}]", POINTS - 1))
-                .zip(predictor.curve(model, smooth, &grid)),
-        );
-    }
-    let groups = |effect| {
-        (0..model.strata().range(effect).len())
-            .map(move |group| Combination::effect(model, effect, group))
-    };
-    all.extend(model.effect_names().zip((0..model.effects.len()).flat_map(groups)));
-    all
 }
 
 impl EbFit {

@@ -3,8 +3,9 @@
 use nalgebra::DVector;
 
 use super::EbFit;
-use crate::fb::{ChainReport, FbOptions, Run, Sampling, root};
-use crate::math::random::Random;
+use crate::fb::{ChainReport, FbOptions, Run, Sampling};
+use crate::linalg::dense::covariance_root;
+use crate::math::random::{Random, streams};
 use crate::math::vector::{combine, sum};
 use crate::model::{Kind, Parameter};
 use crate::parallel::{self, Monitor};
@@ -67,9 +68,9 @@ impl EbFit {
 
     fn correct(&self, run: &mut Run<ChainReport>, seed: u64) -> Result<()> {
         let (model, fit, count) = (&*self.model, &self.approximation, run.parameters[0].len());
-        let ((upper, lower), root) = (model.levels(), root(&fit.covariance.upper)?);
+        let ((upper, lower), root) = (model.levels(), covariance_root(&fit.covariance.upper)?);
         let (mut errors, mut random) =
-            (vec![vec![0.0; count]; upper.len()], Random::new(seed, u64::MAX - 1));
+            (vec![vec![0.0; count]; upper.len()], Random::new(seed, streams::CORRECTION));
         for draw in 0..count {
             let error = &root * DVector::from_fn(upper.len(), |_, _| random.normal());
             errors.iter_mut().zip(&error).for_each(|(column, &value)| column[draw] = value);

@@ -90,6 +90,7 @@ pub use student::StudentT;
 pub use tweedie::Tweedie;
 pub use zeros::{Hurdle, ZeroInflated};
 
+pub use crate::linalg::pair;
 use crate::math::random::Random;
 pub use crate::math::vector::Buffer;
 use crate::prior::Prior;
@@ -171,13 +172,6 @@ pub struct Derivatives<'a> {
     /// At `pair(a, b) * K + c`. Empty under [`Order::First`], and only a = b = 0 under
     /// [`Order::Location`].
     pub third: &'a mut [Buffer],
-}
-
-/// The position of two slots, in either order, in a packed triangle.
-#[inline(always)]
-pub const fn pair(a: usize, b: usize) -> usize {
-    let (low, high) = if a < b { (a, b) } else { (b, a) };
-    high * (high + 1) / 2 + low
 }
 
 /// See [`Family::expected_weight`].

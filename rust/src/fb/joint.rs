@@ -102,8 +102,7 @@ impl Density for Joint<'_> {
     }
 
     fn has_wall(&self) -> bool {
-        self.surrogate.is_none()
-            && self.sweeper.model.outcomes.iter().any(|outcome| outcome.has_wall())
+        self.surrogate.is_none() && self.sweeper.model.has_wall()
     }
 
     fn log_density(&mut self, position: &[f64], gradient: &mut [f64]) -> f64 {

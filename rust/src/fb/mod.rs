@@ -28,7 +28,6 @@ pub use checks::FbDiagnostics;
 use collapsed::Collapsed;
 use coordinates::Coordinates;
 pub(crate) use joint::{Joint, Likelihood};
-pub(crate) use pilot::root;
 pub(crate) use recorder::{Run, record};
 use scatter::Scatter;
 use surrogate::Surrogate;
@@ -291,7 +290,7 @@ pub(crate) fn fit_holding(
     let (mut draws, mut diagnostics) = sampling.checked_run(&schedule, monitor)?;
     let mut notes = sampling.notes.clone();
     // No step is short enough to keep a trajectory from running into a wall.
-    let has_wall = model.outcomes.iter().any(|outcome| outcome.has_wall());
+    let has_wall = model.has_wall();
     let is_diverging = diagnostics.divergences > 0 && !has_wall;
     if options.sampler == Sampler::Auto
         && (is_diverging || diagnostics.is_inefficient(draws.count()))

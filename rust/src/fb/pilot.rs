@@ -4,7 +4,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::coordinates::{Coordinates, Funnel, Shrunk, Stretch};
 use super::surrogate;
-use crate::linalg::dense::{Equilibrated, cholesky, eigen, select};
+use crate::linalg::dense::{Equilibrated, covariance_root, eigen, select};
 use crate::marginal::{Covariance, Goal, LAPLACE_LIMIT, Local, Marginal, ScaleMap, Search};
 use crate::model::priors::Belief;
 use crate::model::{Kind, Model};
@@ -108,14 +108,6 @@ fn profile(
     Ok(Profile { map, mean, sd, mode, rate })
 }
 
-/// A lower-triangular square root of a covariance matrix.
-pub(crate) fn root(covariance: &DMatrix<f64>) -> Result<DMatrix<f64>> {
-    let mut scaled = Equilibrated::new(covariance);
-    scaled.make_positive()?;
-    let root = cholesky(scaled.matrix, "the Laplace covariance")?.unpack();
-    Ok(root.map_with_location(|i, _, entry| entry * scaled.roots[i]))
-}
-
 /// Adds a funnel for each group SD, and turns `root` so that they change the variance along each of
 /// its columns as separately as they can.
 fn add_funnels(
@@ -210,8 +202,8 @@ pub(super) fn coordinates(
         layout.maps.push((index, map));
     }
     let scale_axes =
-        root(&among_scales.matrix)?.map_with_location(|i, _, entry| entry * spreads[i]);
-    let mut root = root(&given_scales)?;
+        covariance_root(&among_scales.matrix)?.map_with_location(|i, _, entry| entry * spreads[i]);
+    let mut root = covariance_root(&given_scales)?;
     add_funnels((marginal, local, &total), (&pilot, globals), &mut root, &mut layout)?;
     place_rows(&mut layout.axes, (globals, 0), &root);
     place_rows(&mut layout.axes, (globals, globals.len()), &(ridges * &scale_axes));
@@ -233,6 +225,10 @@ pub(super) fn given_upper(
     free: &[usize],
 ) -> Result<Coordinates> {
     let mut axes = DMatrix::zeros(parameters.len(), free.len());
-    place_rows(&mut axes, (free, 0), &root(&select(&covariance.conditional, free, free))?);
+    place_rows(
+        &mut axes,
+        (free, 0),
+        &covariance_root(&select(&covariance.conditional, free, free))?,
+    );
     Ok(Coordinates::affine(parameters.to_vec().into(), axes))
 }

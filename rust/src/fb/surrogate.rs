@@ -40,9 +40,10 @@ pub(crate) fn is_worthwhile(model: &Model) -> bool {
     is_plain && model.has_large_groups()
 }
 
-/// Whether, besides, there are so many rows that a pass over them is what takes the time.
+/// Whether, besides, there are so many rows that a pass over them is what takes the time, and no wall
+/// that only they would show.
 pub(crate) fn is_vital(model: &Model) -> bool {
-    is_worthwhile(model) && model.rows() >= MANY_ROWS
+    is_worthwhile(model) && model.rows() >= MANY_ROWS && !model.has_wall()
 }
 
 /// The working model of one anchor in each group; without groups, of the reference as one anchor.

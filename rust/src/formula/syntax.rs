@@ -133,6 +133,7 @@ fn chain<'a>(input: &mut Input<'a>, level: usize, depth: usize) -> Parsed<Node<'
 
 fn signed<'a>(input: &mut Input<'a>, depth: usize) -> Parsed<Node<'a>> {
     if depth > NESTING {
+        const { assert!(NESTING == 32) };
         return cut_err(fail).context("the formula is nested more than 32 deep").parse_next(input);
     }
     let at = input.current_token_start();

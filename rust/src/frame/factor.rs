@@ -50,26 +50,10 @@ impl<'a> Factor<'a> {
         Self { codes, labels, declared: false }
     }
 
-    /// A categorical column whose levels are whole numbers, in numeric order.
-    pub fn from_integers(values: impl IntoIterator<Item = impl Into<i64>>) -> Self {
-        let values: Vec<i64> = values.into_iter().map(Into::into).collect();
-        let mut distinct = values.clone();
-        distinct.sort_unstable();
-        distinct.dedup();
-        let code = |value| distinct.partition_point(|level| level < value) as i32;
-        let codes = values.iter().map(code).collect();
-        Self { codes, labels: distinct.into_iter().map(Label::Int).collect(), declared: true }
-    }
-
     /// A true-or-false column, which counts as 1 or 0.
     pub fn from_bools(values: &[bool]) -> Self {
         let codes = values.iter().map(|&flag| i32::from(flag)).collect();
         Self { codes, labels: vec![Label::Bool(false), Label::Bool(true)], declared: false }
-    }
-
-    /// Each row's position in [`labels`](Self::labels).
-    pub fn codes(&self) -> &[i32] {
-        &self.codes
     }
 
     /// The labels, whether or not a row uses them.

@@ -69,7 +69,7 @@ fn numbers_are_finite_and_never_text() {
 fn levels_follow_the_order_of_their_type() {
     let large = (1 << 53) + 1;
     let declared = Factor::categorical(vec![2, 0, 2], vec!["z".into(), "y".into(), "x".into()]);
-    let cases: [(Column<'_>, &[&str], &[u32]); 7] = [
+    let cases: [(Column<'_>, &[&str], &[u32]); 6] = [
         (vec![10_i64, -2, 10].into(), &["-2", "10"], &[1, 0, 1]),
         (
             vec![large, large - 1, 0].into(),
@@ -83,7 +83,6 @@ fn levels_follow_the_order_of_their_type() {
         ),
         (vec![2.5, -0.0, 0.0, -1e-7].into(), &["-1e-07", "0.0", "2.5"], &[2, 1, 1, 0]),
         (["b", "B", "a"][..].into(), &["B", "a", "b"], &[2, 0, 1]),
-        (Factor::from_integers([10, 2, 10]).into(), &["2", "10"], &[1, 0, 1]),
         (declared.unwrap().into(), &["z", "x"], &[1, 0, 1]),
     ];
     for (column, labels, codes) in cases {

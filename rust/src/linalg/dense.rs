@@ -137,6 +137,14 @@ impl Equilibrated {
     }
 }
 
+/// A lower-triangular square root of a covariance matrix.
+pub(crate) fn covariance_root(covariance: &DMatrix<f64>) -> Result<DMatrix<f64>> {
+    let mut scaled = Equilibrated::new(covariance);
+    scaled.make_positive()?;
+    let root = cholesky(scaled.matrix, "the covariance")?.unpack();
+    Ok(root.map_with_location(|i, _, entry| entry * scaled.roots[i]))
+}
+
 /// The sets of columns that are collinear, given their correlation matrix. Each set ends with a
 /// column of which the earlier ones leave less than the share `tolerance` unexplained.
 pub(crate) fn collinear_sets(correlation: &DMatrix<f64>, tolerance: f64) -> Vec<Vec<usize>> {

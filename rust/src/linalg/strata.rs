@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use nalgebra::DMatrix;
 
+use super::pair;
 use super::sparse::{Factor, Pattern};
-use crate::family::pair;
 use crate::math::vector::{combine, dot};
 
 #[derive(Debug, Clone)]

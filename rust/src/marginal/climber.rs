@@ -87,11 +87,8 @@ impl Objective for Climber<'_> {
         if memory.is_none() && !may_inform && (template.is_none() || precise) {
             marginal.sharpen();
         }
-        let near = if marginal.criterion.followed.is_empty() || self.template.is_some() {
-            0.02
-        } else {
-            1e-4
-        };
+        let may_lag = marginal.criterion.followed.is_empty() || self.template.is_some() && !precise;
+        let near = if may_lag { 0.02 } else { 1e-4 };
         marginal.recentre(&marginal.criterion.parameters(point), near)?;
         let informed = may_inform.then(|| marginal.informed_slopes(point)).flatten();
         if may_inform && informed.is_none() {
@@ -126,8 +123,10 @@ impl Objective for Climber<'_> {
 
     fn tolerance(&self) -> f64 {
         let Marginal { criterion, rows, model, .. } = &self.marginal;
+        // A long last step, which is not evaluated, could pass a wall or a cliff.
+        let is_smooth = !model.has_curves() && !model.has_wall();
         let usual = match self.takes_last_step() {
-            _ if criterion.is_pilot && rows.is_some() && !model.has_curves() => PILOT_TOLERANCE,
+            _ if criterion.is_pilot && rows.is_some() && is_smooth => PILOT_TOLERANCE,
             true => TOLERANCE,
             false => 1e-6,
         };

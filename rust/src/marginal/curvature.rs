@@ -1,4 +1,5 @@
-//! The criterion's curvature, by differences of its exact gradient.
+//! The criterion's curvature: in closed form where the model allows, and otherwise by differences of its
+//! exact gradient.
 
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use nalgebra::{DMatrix, DVector};
 use super::Marginal;
 use super::covariance::symmetric;
 use crate::linalg::bordered::Bordered;
-use crate::linalg::dense::{Equilibrated, cholesky, select};
+use crate::linalg::dense::{Equilibrated, cholesky, select, try_cholesky};
 use crate::linalg::sparse::{Factor, Inverse};
 use crate::model::{Kind, Model};
 use crate::{Error, Result};
@@ -18,6 +19,9 @@ const CENTRAL_STEP: f64 = 5e-5;
 const LONGEST_STEP: f64 = 0.2;
 /// This many probes of the rows cost no more than a closed form does.
 const FEW_PROBES: usize = 3;
+/// The closed form's rounding is about 1e-8 of each column's own curvature. It serves only if the others
+/// leave this share of that.
+const LEAST_PIVOT: f64 = 1e-3;
 
 /// What a probe of the criterion measures.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,6 +127,13 @@ impl Marginal<'_> {
         Ok(slopes)
     }
 
+    /// Whether the columns of the `free` coordinates are far from collinear.
+    fn are_distinct(&mut self, at: &[f64], free: &[usize]) -> bool {
+        let scaled = Equilibrated::new(&select(&self.precision(at), free, free));
+        try_cholesky(scaled.matrix)
+            .is_some_and(|root| root.l_dirty().diagonal().min().powi(2) > LEAST_PIVOT)
+    }
+
     /// At least what is `wanted` of [`probed_slopes`](Self::probed_slopes), but for the gradient's other
     /// entries. The rows are not probed where the working model and a closed form serve.
     fn free_slopes(
@@ -132,13 +143,13 @@ impl Marginal<'_> {
         wanted: Wanted,
     ) -> Result<DMatrix<f64>> {
         let Some(laplace) = &self.rows else { return self.working_slopes(point, free) };
-        if !laplace.has_closed_curvature()
-            || free.len() <= FEW_PROBES
-            || !self.criterion.held.is_empty()
-        {
+        let at = self.criterion.parameters(point);
+        let is_closed = laplace.has_closed_curvature()
+            && free.len() > FEW_PROBES
+            && self.criterion.held.is_empty();
+        if !(is_closed && self.are_distinct(&at, free)) {
             return self.probed_slopes(point, free, wanted);
         }
-        let at = self.criterion.parameters(point);
         self.probe(point, Wanted::Free)?;
         self.recentre(&at, 1e-4)?;
         let mut slopes = Marginal::on_statistics(self.model, self.statistics(), self.monitor)

@@ -40,6 +40,12 @@ pub(crate) fn mills(x: f64) -> f64 {
     polynomial(&SERIES, (x - 5.0) * inverse) * inverse
 }
 
+/// P(Z > z) for z from 0 up, or 0 where that is under 1e-280.
+#[inline(always)]
+pub(crate) fn upper_tail(z: f64) -> f64 {
+    exp_or_zero(log_kernel(z)) * mills(z.min(40.0)) * (1.0 / ROOT_TAU)
+}
+
 /// e^x, or 0 where that is so small that products with it would be subnormal, which is slow.
 #[inline(always)]
 pub(crate) fn exp_or_zero(x: f64) -> f64 {

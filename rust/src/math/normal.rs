@@ -41,8 +41,8 @@ pub fn quantile(probability: f64) -> f64 {
     size.copysign(offset)
 }
 
-/// The coefficients start with the constant.
 /// The numerator and denominator of AS 241 for probabilities within 0.425 of a half.
+/// The coefficients start with the constant.
 const CENTRE: [[f64; 8]; 2] = [
     [
         3.3871328727963665,

@@ -5,6 +5,15 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::{Binomial, Gamma, Poisson, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+/// The streams of work that may share its seed with a fit, whose own are numbered from 0.
+pub(crate) mod streams {
+    pub const NEW_GROUPS: u64 = u64::MAX;
+    pub const CORRECTION: u64 = u64::MAX - 1;
+    pub const NEW_OBSERVATIONS: u64 = u64::MAX - 2;
+    /// Simulated data sets count up from here, and residuals down.
+    pub const CHECKS: u64 = 1 << 62;
+}
+
 /// One stream of random numbers.
 #[derive(Debug, Clone)]
 pub struct Random(Xoshiro256PlusPlus);

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut, Range};
 
 use nalgebra::DMatrix;
 
-use super::elementary::Products;
+use super::elementary::{Products, exp};
 use super::simd::{LANES, apply, vectorised};
 
 /// Rows are worked on this many at a time, so that a dozen columns stay in the first-level cache.
@@ -82,6 +82,34 @@ pub(crate) fn sum_of_logs(values: &[f64]) -> f64 {
 pub(crate) fn largest(values: &[f64]) -> f64 {
     // Magnitudes are in the order of their bits, and a maximum of integers vectorises.
     f64::from_bits(values.iter().fold(0, |most, value| value.abs().to_bits().max(most)))
+}
+
+/// The greatest of `values`, passing over NaN.
+#[apply(vectorised)]
+pub(crate) fn highest(values: &[f64]) -> f64 {
+    let greater = |most: f64, value: f64| if value > most { value } else { most };
+    let (vectors, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [f64::NEG_INFINITY; LANES];
+    for vector in vectors {
+        lanes = std::array::from_fn(|lane| greater(lanes[lane], vector[lane]));
+    }
+    lanes.iter().chain(rest).copied().fold(f64::NEG_INFINITY, greater)
+}
+
+/// The sum of exp(value - `origin`).
+#[apply(vectorised)]
+pub(crate) fn sum_of_exps(values: &[f64], origin: f64) -> f64 {
+    let (mut lanes, mut terms) = ([0.0; LANES], [0.0; 16 * LANES]);
+    for chunk in values.chunks(terms.len()) {
+        for (term, value) in terms.iter_mut().zip(chunk) {
+            *term = exp(value - origin);
+        }
+        terms[chunk.len()..].fill(0.0);
+        for vector in terms.as_chunks::<LANES>().0 {
+            lanes = std::array::from_fn(|lane| lanes[lane] + vector[lane]);
+        }
+    }
+    total(lanes)
 }
 
 /// The inner product of `values` with each of `columns`.

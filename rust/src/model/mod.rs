@@ -252,6 +252,11 @@ impl Model {
         self.outcomes.iter().map(|outcome| outcome.constant).sum()
     }
 
+    /// Whether a link can give a mean that its family does not allow.
+    pub(crate) fn has_wall(&self) -> bool {
+        self.outcomes.iter().any(Outcome::has_wall)
+    }
+
     pub(crate) fn has_curves(&self) -> bool {
         self.predictors.iter().any(|predictor| !predictor.curves.is_empty())
     }

@@ -122,7 +122,7 @@ impl Columns {
             Coding::learn
         };
         let (coding, mut columns) = learn(terms, sample.frame, sample.rows, sample.weights)?;
-        let units = parallel::map(columns.iter_mut().enumerate(), |(index, column)| {
+        let units = parallel::try_map(columns.iter_mut().enumerate(), |(index, column)| {
             let ((mean, sd), name) = (mean_and_sd(column, sample.weights), &coding.names()[index]);
             // A smooth's columns have the sizes that make their coefficients exchangeable.
             let is_penalised =
@@ -139,8 +139,8 @@ impl Columns {
             let units = Units { shift, scale: if is_penalised { 1.0 } else { sd } };
             standardise(column, units);
             Ok(units)
-        });
-        Ok((Self { units: units.into_iter().collect::<Result<_>>()?, coding }, columns))
+        })?;
+        Ok((Self { units, coding }, columns))
     }
 
     fn apply(&self, frame: &Frame, rows: &[u32]) -> Result<Vec<Vec<f64>>> {

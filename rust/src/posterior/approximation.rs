@@ -333,21 +333,11 @@ impl Intervals<'_> {
     pub fn linearised(&self, combination: &Combination) -> Linearised {
         let mut linear = Linearised::new(self.model);
         linear.value = combination.value(self.model, &self.fit.parameters, &self.fit.local.effects);
-        combination.parameters.iter().for_each(|&(index, weight)| linear.gradient[index] += weight);
-        linear.is_population = combination
-            .parameters
-            .iter()
-            .any(|&(k, _)| self.model.parameters[k].kind == Kind::Reference);
-        for &(effect, group, weight) in &combination.effects {
-            let sensitivity =
-                self.fit.local.sensitivity.column(self.model.strata().range(effect).start + group);
-            linear
-                .gradient
-                .iter_mut()
-                .zip(&sensitivity)
-                .for_each(|(out, entry)| *out += weight * entry);
-            linear.is_population = false;
-        }
+        combination.add_gradient(self.model, &self.fit.local, &mut linear.gradient);
+        let is_reference =
+            |&(k, _): &(usize, f64)| self.model.parameters[k].kind == Kind::Reference;
+        linear.is_population =
+            combination.effects.is_empty() && combination.parameters.iter().any(is_reference);
         linear.effects.clone_from(&combination.effects);
         linear
     }

@@ -7,7 +7,7 @@ use super::draws::{Draws, map_sorted, summarise};
 use super::quantity::{Combination, Quantity};
 use super::request::Member;
 use super::{Estimate, Form, Posterior, Which};
-use crate::error::check_level;
+use crate::error::{check_level, check_threshold};
 use crate::math::bell::Bell;
 use crate::model::{Kind, Model};
 use crate::parallel::Monitor;
@@ -45,9 +45,7 @@ impl From<Combination> for Contrast {
 
 impl Cuts {
     fn check(self) -> Result<()> {
-        if !self.threshold.is_finite() {
-            return Err(Error::Input("the threshold must be a finite number".into()));
-        }
+        check_threshold(self.threshold)?;
         check_level(self.level)
     }
 

@@ -6,7 +6,7 @@ use super::quantity::{Combination, Quantity};
 use super::request::Member;
 use super::{Estimate, Information};
 use crate::diagnostics::{Sorter, quantile};
-use crate::math::random::Random;
+use crate::math::random::{Random, streams};
 use crate::math::vector::{combine, sum};
 use crate::math::weighted::mean_and_sd;
 use crate::model::Model;
@@ -173,7 +173,7 @@ impl Draws {
     /// Draws of each effect in a new group. Every row shares them, so its prediction is the same alone.
     pub(crate) fn fresh_effects(&self, model: &Model) -> Vec<Vec<f64>> {
         let (mut random, mut fresh) =
-            (Random::new(self.seed, u64::MAX), vec![Vec::new(); model.effects.len()]);
+            (Random::new(self.seed, streams::NEW_GROUPS), vec![Vec::new(); model.effects.len()]);
         for draw in (0..self.count()).filter(|_| !model.effects.is_empty()) {
             let effects = model.lambda(&self.at(draw))
                 * nalgebra::DVector::from_fn(fresh.len(), |_, _| random.normal());

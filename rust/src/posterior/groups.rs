@@ -42,19 +42,10 @@ impl Model {
             (&self.predictors[predictor].effects, self.predictors[predictor].slot.name);
         let grouping = |&effect: &usize| &*self.groupings[self.effects[effect].grouping].name;
         let names = crate::formula::once_each(all.iter().map(grouping));
-        let name = match (name, &names[..]) {
-            (_, []) => return Err(Error::Input(format!("the slot {slot:?} has no groups"))),
-            (Some(name), _) if !names.contains(&name) => {
-                return Err(Error::unknown("grouping", name, names));
-            }
-            (Some(name), _) | (None, &[name]) => name,
-            (None, _) => {
-                let names = crate::error::quoted(&names, 10);
-                return Err(Error::Input(format!(
-                    "there are several groupings, so name one of {names}"
-                )));
-            }
-        };
+        let names = Vec::from_iter(names.into_iter().map(|name| (name, name)));
+        let name = Error::choose_or_only("grouping", name, &names, || {
+            format!("the slot {slot:?} has no groups")
+        })?;
         let terms: Vec<(&str, usize)> = all
             .iter()
             .filter(|k| grouping(k) == name)

@@ -93,6 +93,12 @@ impl Approximation {
             let mut effects = local.effects.clone();
             combine(&mut effects, &slopes, 0, error.as_slice());
             strata.add_coloured(&local.lambda, &noise, &mut effects);
+            for (effect, factor) in self.widening.iter().skip(self.parameters.len()).enumerate() {
+                let modes = &local.effects[strata.range(effect)];
+                for (value, mode) in effects[strata.range(effect)].iter_mut().zip(modes) {
+                    *value = mode + factor * (*value - mode);
+                }
+            }
             effects
         })
     }
@@ -176,7 +182,7 @@ impl League<'_> {
         let (model, groups) = (self.posterior.model, self.levels.len());
         let rank = |count: usize, values: &(dyn Fn(usize) -> Vec<f64> + Sync)| {
             let ranks = |draw| monitor.check().map(|()| ranks_of(&values(draw)));
-            parallel::map(0..count, ranks).into_iter().collect()
+            parallel::try_map(0..count, ranks)
         };
         match self.posterior.form {
             Form::Normal(normal) => {

@@ -13,7 +13,7 @@ use crate::diagnostics::Sorter;
 use crate::error::check_level;
 use crate::family::Link;
 use crate::frame::Frame;
-use crate::math::random::Random;
+use crate::math::random::{Random, streams};
 use crate::math::weighted::mean_and_sd;
 use crate::model::Model;
 use crate::parallel::{self, Monitor};
@@ -76,7 +76,8 @@ impl Request<'_> {
         sorter: &mut Sorter,
     ) -> Estimate {
         let (family, size, count) = (&self.needs.outcome.family, self.size(row), slots[0].len());
-        let (mut random, mut eta) = (Random::new(seed, u64::MAX - 2), vec![0.0; slots.len()]);
+        let (mut random, mut eta) =
+            (Random::new(seed, streams::NEW_OBSERVATIONS), vec![0.0; slots.len()]);
         let (mut values, mut means, mut variance) = (vec![0.0; count], vec![0.0; count], 0f64);
         let [low, high] = walls(&**family);
         for draw in 0..count {

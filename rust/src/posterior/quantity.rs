@@ -1,6 +1,7 @@
 //! The numbers that a fit reports, as functions of the parameters and the effects.
 
 use super::{Estimate, Named};
+use crate::marginal::Local;
 use crate::model::covariance::correlation_root;
 use crate::model::{Kind, Model};
 
@@ -65,6 +66,15 @@ impl Combination {
                 .map(|&(k, weight)| weight * parameters[k])
                 .chain(own)
                 .sum::<f64>()
+    }
+
+    /// Adds its derivatives in the search coordinates, through the effects' modes too.
+    pub fn add_gradient(&self, model: &Model, local: &Local, gradient: &mut [f64]) {
+        self.parameters.iter().for_each(|&(index, weight)| gradient[index] += weight);
+        for &(effect, group, weight) in &self.effects {
+            let sensitivity = local.sensitivity.column(model.strata().range(effect).start + group);
+            gradient.iter_mut().zip(&sensitivity).for_each(|(out, entry)| *out += weight * entry);
+        }
     }
 }
 
@@ -175,4 +185,32 @@ impl Quantity {
         Self::nonlinear(model, index, at)
             .unwrap_or_else(|| Combination::parameter(model, index).value(model, at, &[]))
     }
+}
+
+/// The lower level as it is reported, with names: the coefficients that no smooth penalises, some
+/// points of each smooth's curve, and then the effects.
+pub(crate) fn lower_level(model: &Model) -> Vec<(String, Combination)> {
+    const POINTS: usize = 9;
+    let free =
+        (0..model.parameters.len()).filter(|&k| Quantity::Parameter(k).is_free_coefficient(model));
+    let mut all: Vec<_> = free
+        .map(|k| (model.parameters[k].label.clone(), Combination::parameter(model, k)))
+        .collect();
+    for (predictor, smooth) in
+        model.predictors.iter().flat_map(|p| p.smooths.iter().map(move |smooth| (p, smooth)))
+    {
+        let (label, (_, grid)) =
+            (predictor.label("curve", &[&smooth.name]), predictor.grid(smooth, POINTS));
+        all.extend(
+            (0..POINTS)
+                .map(|point| format!("{label}[{point}/{}]", POINTS - 1))
+                .zip(predictor.curve(model, smooth, &grid)),
+        );
+    }
+    let groups = |effect| {
+        (0..model.strata().range(effect).len())
+            .map(move |group| Combination::effect(model, effect, group))
+    };
+    all.extend(model.effect_names().zip((0..model.effects.len()).flat_map(groups)));
+    all
 }

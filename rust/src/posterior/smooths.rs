@@ -115,23 +115,8 @@ impl<'a> Posterior<'a> {
         let predictor = &self.model.predictors[self.model.predictor(which.into())?];
         let all: Vec<(&str, &Smooth)> =
             predictor.smooths.iter().map(|smooth| (smooth.name.as_str(), smooth)).collect();
-        let smooth = match (name, &all[..]) {
-            (Some(name), _) => Error::choose("smooth", name, &all)?,
-            (None, [(_, only)]) => only,
-            (None, []) => {
-                return Err(Error::Input(format!(
-                    "the slot {:?} has no smooths",
-                    predictor.slot.name
-                )));
-            }
-            (None, _) => {
-                let names =
-                    crate::error::quoted(&all.iter().map(|(name, _)| name).collect::<Vec<_>>(), 10);
-                return Err(Error::Input(format!(
-                    "there are several smooths, so name one of {names}"
-                )));
-            }
-        };
+        let none = || format!("the slot {:?} has no smooths", predictor.slot.name);
+        let smooth = Error::choose_or_only("smooth", name, &all, none)?;
         if matches!(smooth.shape, Shape::Network) {
             return Err(Error::Input(format!(
                 "{:?} is part of a network, and no curve in one variable: use `net`",

@@ -146,7 +146,8 @@ impl<'a> Posterior<'a> {
         };
         for index in model.scales().filter(is_at_edge) {
             let spread = intervals.total[(index, index)].sqrt();
-            let [near, far] = [1.0, intervals.z].map(|z| moved(index, z * spread));
+            let [near, far] = [1.0, intervals.z]
+                .map(|z| moved(index, fit.reach_from_edge(model, index, (z, spread))));
             (sd, lower, upper) = (sd.hypot(near - estimate), lower.min(far), upper.max(far));
         }
         Ok(Estimate { estimate, sd, lower, upper })

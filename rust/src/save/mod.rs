@@ -4,7 +4,7 @@
 //! `model.rs` and `fits.rs` say, and a change to the engine's structs stops those from compiling.
 //! To add a field, list it with the value that older files imply, as in `nodes: usize = 1`. To add
 //! a choice, list it. For any other change, keep the stored form through an `impl Stored`, or raise
-//! the version and migrate older contents in [`from_bytes`]. `tests/saved` holds the proof.
+//! the version and migrate older contents in `file::unseal`. `tests/saved` holds the proof.
 
 mod file;
 mod fits;

@@ -9,7 +9,7 @@ use super::units::Piece;
 use super::{Units, estimates};
 use crate::math::bell::Bell;
 use crate::math::elementary::ln;
-use crate::math::mills::{ROOT_TAU, exp_or_zero, log_kernel, mills};
+use crate::math::mills::upper_tail;
 use crate::math::normal;
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::sum;
@@ -73,11 +73,7 @@ fn normal_sign_rates(means: &[f64], sds: &[f64], out: &mut [f64]) {
     for ((mean, sd), out) in means.iter().zip(sds).zip(out) {
         let distance = mean.abs() / sd;
         // 0 / 0 is a point mass at zero, which is on both sides of it.
-        *out = if distance.is_nan() {
-            1.0
-        } else {
-            mills(distance.min(40.0)) * exp_or_zero(log_kernel(distance)) / ROOT_TAU
-        };
+        *out = if distance.is_nan() { 1.0 } else { upper_tail(distance) };
     }
 }
 

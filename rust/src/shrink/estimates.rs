@@ -11,6 +11,12 @@ pub(super) fn is_informative(x: f64, se: f64) -> bool {
     !x.is_nan() & (se > 0.0) & (se < f64::INFINITY)
 }
 
+/// Whether a unit's effect is known to be x.
+#[inline(always)]
+pub(super) fn is_exact(x: f64, se: f64) -> bool {
+    (se == 0.0) & !x.is_nan()
+}
+
 pub(super) fn check(units: &Units, monitor: &Monitor) -> Result<()> {
     let rule = "x must be finite (under 1e150), and se must be 0, infinite or from 1e-150 to 1e150";
     units.refuse(rule, monitor, is_invalid)

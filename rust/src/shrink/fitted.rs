@@ -9,6 +9,7 @@ use super::{
     PointLaplacePrior, PointNormalPrior, RobbinsPrior, ScaleMixturePrior, Units, VariancePrior,
 };
 use crate::error::check_level;
+use crate::error::check_threshold;
 use crate::{Error, Monitor, Result};
 
 macro_rules! fitted_priors {
@@ -92,9 +93,7 @@ impl FittedPrior {
         threshold: f64,
         monitor: &Monitor,
     ) -> Result<Vec<f64>> {
-        if !threshold.is_finite() {
-            return Err(Error::Input("the threshold must be a finite number".into()));
-        }
+        check_threshold(threshold)?;
         let rule = self.checked(units, monitor)?;
         fill(units, monitor, |piece, out| rule.above(piece, threshold, out))
     }

@@ -3,8 +3,7 @@
 //! The square root of a count has an SD near 1/2 at any rate, so the grid is even on that scale and
 //! a count bears only on the atoms nearby.
 
-use crate::math::simd::{apply, vectorised};
-use crate::math::vector::dot;
+use crate::math::vector::{combine, dot};
 use crate::{Monitor, Result};
 
 /// The grid's step on the square-root scale.
@@ -62,11 +61,10 @@ impl Skyline {
     }
 }
 
-#[apply(vectorised)]
+/// `sums += factor * values`, as far as both go.
 fn add_scaled(factor: f64, values: &[f64], sums: &mut [f64]) {
-    for (sum, value) in sums.iter_mut().zip(values) {
-        *sum += factor * value;
-    }
+    let length = sums.len().min(values.len());
+    combine(&mut sums[..length], &[values], 0, &[factor]);
 }
 
 /// The log-likelihood's gradient in the weights, and minus its Hessian.

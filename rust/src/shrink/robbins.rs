@@ -6,8 +6,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::conjugate::not_identified;
+use super::mixture::finish;
 use super::poisson_mixture::{self, ln_relative};
-use super::rule::{Rule, Summaries, fill};
+use super::rule::{Rule, Summaries};
 use super::tally::{Tally, is_not_count, remembered};
 use super::units::Piece;
 use super::{Fit, Units};
@@ -75,7 +76,10 @@ pub fn robbins(
     };
     let prior = RobbinsPrior { method, grid, weights };
     let notes = units.missing_note(monitor)?.into_iter().collect();
-    Ok(Fit { units: prior.shrink(units, monitor)?, prior, gap, notes })
+    match gap {
+        Some(gap) => finish(prior, gap, notes, units, monitor),
+        None => Ok(Fit { units: prior.shrink(units, monitor)?, prior, gap, notes }),
+    }
 }
 
 fn check(units: &Units, monitor: &Monitor) -> Result<()> {
@@ -221,13 +225,10 @@ impl Rule for RobbinsPrior {
         });
     }
 
-    fn interval(&self, units: &Units, level: f64, monitor: &Monitor) -> Result<[Vec<f64>; 2]> {
+    fn check_intervals(&self) -> Result<()> {
         if self.method == RobbinsMethod::Raw {
             return Err(Error::Input("method \"raw\" gives no intervals; use \"monotone\"".into()));
         }
-        let end = |probability| {
-            fill(units, monitor, |piece, out| self.quantiles(piece, probability, out))
-        };
-        Ok([end(0.5 - 0.5 * level)?, end(0.5 + 0.5 * level)?])
+        Ok(())
     }
 }

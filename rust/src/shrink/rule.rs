@@ -42,8 +42,14 @@ pub(super) trait Rule: Sync {
     /// Fills `out` with each unit's posterior probability of lying strictly above `threshold`.
     fn above(&self, piece: Piece, threshold: f64, out: &mut [f64]);
 
+    /// Refuses a rule that has no intervals.
+    fn check_intervals(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The lower and the upper ends of each unit's central interval.
     fn interval(&self, units: &Units, level: f64, monitor: &Monitor) -> Result<[Vec<f64>; 2]> {
+        self.check_intervals()?;
         let end = |probability| {
             fill(units, monitor, |piece, out| self.quantiles(piece, probability, out))
         };

@@ -1,4 +1,4 @@
-//! How good a variational approximation is, from fresh draws on all the rows.
+//! How good a variational approximation is, from fresh draws.
 
 use super::ViDiagnostics;
 use super::gaussian::{Gaussian, worst};

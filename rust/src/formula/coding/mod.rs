@@ -246,7 +246,7 @@ fn each<T: Sync, R: Send>(
     if items.len() * rows.len() < PARALLEL_VALUES {
         items.iter().map(work).collect()
     } else {
-        parallel::map(items, work).into_iter().collect()
+        parallel::try_map(items, work)
     }
 }
 

@@ -1,20 +1,16 @@
 //! Posteriors under a prior that is a mixture of normals and point masses.
 
 use super::block::{Block, Component};
-use crate::math::mills::{ROOT_TAU, exp_or_zero, log_kernel, mills};
+use crate::math::mills::upper_tail;
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::BLOCK;
 use crate::math::{normal, root};
+use crate::shrink::estimates::is_exact;
 use crate::shrink::rule::Summaries;
 use crate::shrink::units::Piece;
 
 /// The components with positive weight, in order of their means.
 pub(in crate::shrink) struct Mixture(pub(super) Vec<Component>);
-
-/// Whether a unit's effect is known to be x.
-pub(in crate::shrink) fn is_exact(x: f64, se: f64) -> bool {
-    (se == 0.0) & !x.is_nan()
-}
 
 impl Mixture {
     pub(super) fn new(components: impl Iterator<Item = Component>) -> Self {
@@ -129,8 +125,7 @@ fn false_signs(block: &Block, components: &[Component], rates: &mut [f64]) {
             for row in rows.clone() {
                 let (mean, sd) =
                     component.update(block.x[row], block.precision[row], narrowing[row]);
-                let z = (mean / sd).abs().min(40.0);
-                let small = exp_or_zero(log_kernel(z)) * mills(z) * (1.0 / ROOT_TAU);
+                let small = upper_tail((mean / sd).abs().min(40.0));
                 up[row] += share[row] * if mean > 0.0 { 1.0 - small } else { small };
                 down[row] += share[row] * if mean > 0.0 { small } else { 1.0 - small };
             }

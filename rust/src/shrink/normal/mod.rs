@@ -99,7 +99,8 @@ fn plain_moments([mean, spread]: [f64; 2], uncertainty: [f64; 3], piece: Piece, 
     let rows = piece.observed.iter().zip(piece.size);
     let outputs = out.mean.iter_mut().zip(out.sd).zip(out.residual).zip(out.variance);
     for ((&x, &se), (((centre, sd), residual), variance)) in rows.zip(outputs) {
-        let (weights, is_exact) = (Weights::new(x, se, mean, spread), (se == 0.0) & !x.is_nan());
+        let (weights, is_exact) =
+            (Weights::new(x, se, mean, spread), super::estimates::is_exact(x, se));
         *centre = if is_exact { x } else { weights.centre };
         *sd = if is_exact { 0.0 } else { weights.propagated(uncertainty).sqrt() };
         (*residual, *variance) = (x - mean, se * se + spread);
@@ -195,7 +196,7 @@ impl BellRule for NormalPrior {
     fn posterior(&self, piece: &Piece, row: usize) -> (Bell, [f64; 2]) {
         let (x, se, mean, spread) =
             (piece.observed[row], piece.size[row], self.mean_of(piece, row), self.sd * self.sd);
-        if se == 0.0 && !x.is_nan() {
+        if super::estimates::is_exact(x, se) {
             return (Bell::normal(x, 0.0), [mean, spread]);
         }
         let weights = Weights::new(x, se, mean, spread);

@@ -15,6 +15,7 @@ use crate::shrink::Units;
 use crate::shrink::estimates::{all_null_note, check_for_fit, is_informative};
 use crate::shrink::mixture::bins::{Bins, Extent, Keep};
 use crate::shrink::mixture::grid;
+use crate::shrink::tally::totals;
 use crate::{Monitor, Note, NoteKind, Result};
 
 /// A family of symmetric distributions with a scale.
@@ -27,10 +28,6 @@ pub(super) trait Slab {
 /// The log-likelihood up to a constant; its derivatives in the slab's weight and log scale; and
 /// its second derivatives in the weight, in both, and in the log scale.
 pub(super) type Sums = [f64; 6];
-
-fn add(left: Sums, right: Sums) -> Sums {
-    std::array::from_fn(|index| left[index] + right[index])
-}
 
 /// The null's and the slab's densities over the larger, and the log of that.
 #[inline(always)]
@@ -72,9 +69,7 @@ fn sums<'a, S: Slab>(
     scale: f64,
 ) -> Sums {
     let blocks = x.chunks(BLOCK).zip(se.chunks(BLOCK)).zip(counts);
-    blocks
-        .map(|((x, se), counts)| block_sums::<S>(x, se, counts, weight, scale))
-        .fold([0.0; 6], add)
+    totals(blocks.map(|((x, se), counts)| block_sums::<S>(x, se, counts, weight, scale)))
 }
 
 pub(super) fn exact_sums<S: Slab>(
@@ -86,7 +81,7 @@ pub(super) fn exact_sums<S: Slab>(
     let ones = || std::iter::repeat(&[1.0; BLOCK][..]);
     let pieces =
         units.map(monitor, |piece| sums::<S>(piece.observed, piece.size, ones(), weight, scale))?;
-    Ok(pieces.into_iter().fold([0.0; 6], add))
+    Ok(totals(pieces))
 }
 
 /// The likelihood in the weight's angle and the log of the scale over `unit`.
@@ -153,11 +148,11 @@ fn scan<S: Slab>(bins: &Bins, extent: Extent, monitor: &Monitor) -> Result<Optio
     let mut scales = grid::scales(extent);
     // A slab far narrower than the errors acts through its variance alone, so one stands for all.
     scales[0] = scales[1] / 16.0;
-    let profile = crate::parallel::map(scales, |scale| {
+    let profile = crate::parallel::try_map(scales, |scale| {
         let weight = best_weight::<S>(bins, scale);
         Ok((binned(weight, scale)?[0], weight, scale))
-    });
-    let profile = profile.into_iter().collect::<Result<Vec<_>>>()?;
+    })?;
+
     let mut best: Option<(f64, f64, f64)> = None;
     for (index, &(value, weight, unit)) in profile.iter().enumerate() {
         let around = &profile[index.saturating_sub(1)..profile.len().min(index + 2)];
