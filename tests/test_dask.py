@@ -44,6 +44,16 @@ def test_a_dask_frame_gives_lazy_tables_that_go_to_parquet(client, tmp_path):
     assert_same(lazy.groups().compute(), local.groups().astype({"level": str}))
 
 
+def test_series_pair_by_position_as_they_do_locally(client):
+    frame = dict(experiments(3).items())
+    frame["x"] = frame["x"].set_axis(frame["x"].index[::-1])
+    local, lazy = (
+        rb.fit_many(f"y ~ {TERMS}", frame, "bernoulli", by="trial", client=own)
+        for own in (None, client)
+    )
+    assert_same(lazy.coef().compute(), local.coef())
+
+
 @pytest.mark.parametrize("store", [lambda m: da.from_array(m, (50, 7)), scipy.sparse.csr_array])
 def test_a_matrix_is_split_by_its_columns(client, store):
     counts = genes(30, "poisson")

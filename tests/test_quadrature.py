@@ -71,6 +71,7 @@ def test_the_bootstrap_widens_every_table_alike_on_any_number_of_threads(tmp_pat
     assert_allclose(one.predict(kind="link").sd / plain.predict(kind="link").sd, factor)
     wide, narrow = (fit.sample(seed=1)["theta[group]"].std(axis=(0, 1)) for fit in [one, plain])
     assert_allclose(wide / narrow, factor)
+    assert one.ranks().sd.mean() > 1.005 * plain.ranks().sd.mean()
     one.save(tmp_path / "fit")
     assert_array_equal(rb.load(tmp_path / "fit").groups(), one.groups())
 

@@ -133,6 +133,14 @@ def test_eb_agrees_with_fb_on_a_large_data_set():
         assert_allclose(ours.filter(regex="p_|lfsr"), theirs.filter(regex="p_|lfsr"), atol=0.08)
 
 
+def test_from_a_tau_of_zero_heterogeneity_reaches_as_far_as_tau_does():
+    # At this spread the criterion is nearly flat at zero.
+    frame = {"y": 0.999 * np.tile([-1.0, 1.0], 3), "se": np.ones(6), "study": np.arange(6)}
+    with pytest.warns(rb.BoundaryWarning):
+        eb = rb.fit_eb(rb.Model("y ~ (1 | study)", frame, se="se"), "ml")
+    assert_allclose(eb.heterogeneity().upper["tau2"], eb.scales().upper.item() ** 2)
+
+
 def test_variance_fractions_average_the_slopes_over_the_rows(fits):
     def between(values):
         a, b, cor = (values[name] for name in ("tau[g]", "tau[g, x]", "cor[g, Intercept, x]"))

@@ -70,3 +70,16 @@ def test_hurdle_counts_of_at_most_one_give_theta_ref_its_prior(family):
     assert -10 < fit.reference()["estimate"].iloc[0] < -2
     with pytest.raises(rb.IdentifiabilityError, match="above 1"):
         rb.fit_eb(model, "ml")
+
+
+@pytest.mark.parametrize("spread", [0.1, 1e-2, 1e-4])
+def test_nearly_collinear_columns_have_the_errors_of_their_difference(spread):
+    random = np.random.default_rng(0)
+    frame = design(random, 100, 4000).assign(z=random.normal(size=4000))
+    eta = 0.5 + 0.3 * frame.x + random.normal(0, 0.5, 100)[frame.g]
+    apart = spread * random.normal(size=4000)
+    frame = frame.assign(y=random.poisson(np.exp(eta)), apart=apart, close=frame.x + apart)
+    models = (
+        rb.Model(f"y ~ x + z + {own} + (1 | g)", frame, "poisson") for own in ("apart", "close")
+    )
+    assert_allclose(*(rb.fit_eb(model).coef()["sd"].iloc[-1] for model in models), rtol=1e-4)
