@@ -16,9 +16,12 @@ class Case(NamedTuple):
     # The parts that take the prior of a coefficient, and the scales that are not an anchor's.
     parts: tuple[str, ...] = ("a",)
     scales: tuple[str, ...] = ()
+    groups: int = 6
+    size: int = 8
+    tau: float = 0.5
 
     def model(self):
-        frame = outcome_families.simulate([self.family], groups=6, size=8)
+        frame = outcome_families.simulate([self.family], groups=self.groups, size=self.size)
         frame["z"] = np.random.RandomState(2).normal(size=len(frame))
         frame["h"] = np.arange(len(frame)) % 4
         truth = outcome_families.TRUTH[self.family]
@@ -26,7 +29,7 @@ class Case(NamedTuple):
         priors = Priors(
             theta_ref=slots.pop("mu"),
             slots=slots,
-            tau=HalfNormal(0.5),
+            tau=HalfNormal(self.tau),
             scales=dict.fromkeys(self.scales, HalfNormal(0.3)),
             **dict.fromkeys(self.parts, Normal(0, 0.25)),
         )
@@ -44,4 +47,8 @@ CASES = [Case(family, family) for family in outcome_families.TRUTH] + [
     Case(f"{family}, {name}", family, *rest)
     for family in ("gaussian", "poisson")
     for name, *rest in STRUCTURES
+]
+CASES += [
+    Case(f"{family}, skewed groups", family, groups=60, size=3, tau=1.5)
+    for family in ("bernoulli", "poisson")
 ]
