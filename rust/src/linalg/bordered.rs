@@ -19,6 +19,10 @@ use nalgebra::DMatrix;
 use super::sparse::Factor;
 use super::strata::{Strata, Stratum};
 use crate::math::vector::{combine, dot, project};
+use crate::parallel;
+
+/// From this many values in all, the columns are reduced on several threads.
+const SHARED_VALUES: usize = 50_000;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Bordered {
@@ -176,10 +180,7 @@ impl Bordered {
         let unmix =
             (is_regular && lambda.tr_solve_lower_triangular_mut(&mut unmix)).then_some(&unmix);
         let (width, mut schur) = (self.border.len(), self.corner.clone());
-        let (mut solutions, mut scores) = (Vec::with_capacity(width), Vec::with_capacity(width));
-        for (index, (column, out)) in
-            self.border.iter().zip(schur.as_mut_slice().chunks_mut(width)).enumerate()
-        {
+        let reduce = |(index, (column, out)): (usize, (&Vec<f64>, &mut [f64]))| {
             let [solution, score] = self.solve((&factor, &lambda), unmix, column);
             let (inner, rest) = self.swept.as_ref().map_or((0, &self.border), |[fits, rest]| {
                 project(&score[..fits[0].len()], &fits[..=index], 0, out);
@@ -188,9 +189,13 @@ impl Bordered {
             if inner < strata.size() {
                 project(&strata.coloured(&-&lambda, &solution)[inner..], &rest[..=index], 0, out);
             }
-            solutions.push(solution);
-            scores.push(score);
-        }
+            (solution, score)
+        };
+        let columns = self.border.iter().zip(schur.as_mut_slice().chunks_mut(width)).enumerate();
+        let (solutions, scores) = match strata.pattern.len() * width {
+            0..SHARED_VALUES => columns.map(reduce).unzip(),
+            _ => parallel::map(columns, reduce).into_iter().unzip(),
+        };
         schur.fill_lower_triangle_with_upper_triangle();
         Some(Reduced {
             lambda,

@@ -14,6 +14,11 @@ use super::large::{Root, negated_product, subtract_outer};
 use crate::math::elementary::ln;
 use crate::math::simd::{apply, vectorised};
 use crate::math::vector::{add_product, combine, dot, sum, sum_of_logs};
+use crate::parallel;
+
+/// The pairs of entries in the tail that make one task, and the most tasks.
+const PAIRS_IN_A_TASK: usize = 50_000;
+const MOST_TASKS: usize = 64;
 
 /// Where a matrix is not zero. Any two rows of a column before the tail must form an entry too,
 /// unless both are in the tail.
@@ -32,6 +37,10 @@ pub(crate) struct Pattern {
     targets: Vec<u32>,
     /// Whether those columns have so many rows in the tail that dense products are faster.
     is_crowded: bool,
+    /// If not, for each row of the tail, the places from each of its entries to the end of that column.
+    by_row: Vec<Vec<Range<u32>>>,
+    /// How many tasks the columns' work in the tail is worth.
+    tasks: usize,
 }
 
 #[derive(Debug)]
@@ -125,7 +134,13 @@ impl Pattern {
         }
         let pairs: usize = columns.iter().map(|column| column.far.len().pow(2)).sum();
         let is_crowded = size - tail >= 8 && 5 * pairs > columns.len() * (size - tail).pow(2);
-        Self { size, tail, places, slots, columns, targets, is_crowded }
+        let mut by_row = vec![Vec::new(); if is_crowded { 0 } else { size - tail }];
+        for Column { far, .. } in columns.iter().filter(|_| !is_crowded) {
+            far.clone()
+                .for_each(|k| by_row[places[k][1] as usize - tail].push(k as u32..far.end as u32));
+        }
+        let tasks = (pairs / PAIRS_IN_A_TASK).clamp(1, MOST_TASKS);
+        Self { size, tail, places, slots, columns, targets, is_crowded, by_row, tasks }
     }
 
     /// The number of values in a matrix.
@@ -198,19 +213,7 @@ impl Pattern {
                 }
                 lower[place] = ratio;
             }
-            if self.is_crowded {
-                lower[column.far.clone()].iter_mut().for_each(|value| *value *= inverse);
-                continue;
-            }
-            for place in column.far.clone() {
-                let (ratio, rest) = (lower[place] * inverse, place..column.far.end);
-                let start = (self.places[place][1] as usize - first) * width;
-                let target = &mut tail.as_mut_slice()[start..start + width];
-                for (place, value) in self.places[rest.clone()].iter().zip(&lower[rest]) {
-                    target[place[1] as usize - first] -= ratio * value;
-                }
-                lower[place] = ratio;
-            }
+            lower[column.far.clone()].iter_mut().for_each(|value| *value *= inverse);
         }
         if self.is_crowded {
             let block = self.far_block(&lower, count);
@@ -219,9 +222,66 @@ impl Pattern {
                 entries.iter_mut().for_each(|entry| *entry *= pivots[column.index]);
             }
             subtract_outer(&mut tail, &block, &scaled);
+        } else if width > 0 {
+            self.update_tail((&pivots, &lower), until, tail.as_mut_slice());
         }
         is_repaired = pivots[..until].iter_mut().fold(is_repaired, |any, p| any | repair(p));
         Elimination { pivots, lower, tail, is_repaired }
+    }
+
+    /// Takes the part of the columns before `until` from the `tail`, one of its own columns at a time, so
+    /// that the entries it writes stay in the cache.
+    fn update_tail(&self, (pivots, lower): (&[f64], &[f64]), until: usize, tail: &mut [f64]) {
+        let (width, each) = (self.by_row.len(), self.by_row.len().div_ceil(self.tasks));
+        parallel::map(
+            tail.chunks_mut(width * each).zip(self.by_row.chunks(each)),
+            |(strip, rows)| {
+                let first = self.tail;
+                for (target, runs) in strip.chunks_mut(width).zip(rows) {
+                    for run in runs.iter().map(|run| run.start as usize..run.end as usize) {
+                        let column = self.places[run.start][0] as usize;
+                        if column >= until {
+                            break;
+                        }
+                        let own = pivots[column] * lower[run.start];
+                        for (place, value) in self.places[run.clone()].iter().zip(&lower[run]) {
+                            target[place[1] as usize - first] -= own * value;
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    /// Sets each column's entries of `out` in the tail to minus the product of `tail`, a lower triangle,
+    /// with its entries of `lower` there.
+    fn far_products(&self, (tail, lower): (&DMatrix<f64>, &[f64]), mut out: &mut [f64]) {
+        let mut tasks = Vec::new();
+        for columns in self.columns.chunks(self.columns.len().div_ceil(self.tasks).max(1)) {
+            let (own, rest) =
+                out.split_at_mut(columns[columns.len() - 1].far.end - columns[0].near.start);
+            tasks.push((columns, own));
+            out = rest;
+        }
+        parallel::map(tasks, |(columns, out)| {
+            let first = self.tail;
+            for Column { far, .. } in columns {
+                let (places, values) = (&self.places[far.clone()], &lower[far.clone()]);
+                let out = &mut out[far.start - columns[0].near.start..][..far.len()];
+                for (k, (place, &own)) in places.iter().zip(values).enumerate() {
+                    let row = place[1] as usize - first;
+                    let source = &tail.as_slice()[row * tail.nrows()..][..tail.nrows()];
+                    let mut total = source[row] * own;
+                    let others = places[k + 1..].iter().zip(&values[k + 1..]);
+                    for ((other, value), out) in others.zip(&mut out[k + 1..]) {
+                        let entry = source[other[1] as usize - first];
+                        total += entry * value;
+                        *out -= entry * own;
+                    }
+                    out[k] -= total;
+                }
+            }
+        });
     }
 
     /// The values of a matrix from its parts, by place and in the tail.
@@ -336,6 +396,8 @@ impl Factor {
             {
                 column.far.clone().for_each(|k| lower[k] = all[places[k][1] as usize - first]);
             }
+        } else if !tail.is_empty() {
+            pattern.far_products((&tail, &self.lower), &mut lower);
         }
         for column in pattern.columns.iter().rev() {
             let mut targets = targets[column.first_target..].iter();
@@ -346,18 +408,6 @@ impl Factor {
                     lower[place] -= entry * self.lower[other];
                     lower[other] -= entry * self.lower[place];
                 }
-            }
-            for place in if pattern.is_crowded { 0..0 } else { column.far.clone() } {
-                let (row, rest) = (places[place][1] as usize - first, place + 1..column.far.end);
-                let source = &tail.as_slice()[row * tail.nrows()..][..tail.nrows()];
-                let (own, mut total) = (self.lower[place], source[row] * self.lower[place]);
-                let others = places[rest.clone()].iter().zip(&self.lower[rest.clone()]);
-                for ((other, value), out) in others.zip(&mut lower[rest]) {
-                    let entry = source[other[1] as usize - first];
-                    total += entry * value;
-                    *out -= entry * own;
-                }
-                lower[place] -= total;
             }
             diagonal[column.index] -= column.all().map(|k| lower[k] * self.lower[k]).sum::<f64>();
         }
