@@ -2,19 +2,21 @@
 
 The data are Poisson counts with ten covariates and 100 rows a group. A time is the best of a
 quarter of a second of calls. The gain, of two threads over one, is at the largest size, where that
-takes over 100 ms.
+takes over 100 ms. It is also given for `fit_eb` on large data of other shapes.
 """
 
 import re
 import tempfile
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import simulated
 import suite
+import unseen
+import workloads
 
 import robbins as rb
 
@@ -102,6 +104,12 @@ def measure(name, settings):
     return suite.shown(row | {"gain": gain if times[sizes[-1]] > 100 else ""})
 
 
+def gain_on(workload):
+    model = workload.model(workload.load())
+    one, two = (suite.best_of(partial(rb.fit_eb, model, threads=n), 5)[0] for n in (1, 2))
+    return suite.shown({"fit_eb": workload.name, "rows": model.rows, "ms": two, "gain": one / two})
+
+
 def gradient_cost(family, groups):
     """Nanoseconds a row: the time of extra NUTS draws on one thread, over their gradients."""
     model = rb.Model(simulated.ADDITIVE_FORMULA, simulated.additive(1, groups, 100, family), family)
@@ -128,3 +136,6 @@ if __name__ == "__main__":
         for family in ("bernoulli", "poisson")
         if re.search(only, "gradient")
     )
+    shapes = unseen.shapes(300_000, ["bernoulli"])
+    large = [*workloads.slopes_and_crossed(6)[::2], shapes[0], shapes[4]]
+    suite.table(gain_on(workload) for workload in large if re.search(only, "shapes"))

@@ -439,3 +439,16 @@ impl Inverse {
         }
     }
 }
+
+#[test]
+fn the_number_of_tasks_changes_no_bit() {
+    let entries = Vec::from_iter((0..60).map(|k| [k / 2, 30 + k * 7 % 20]));
+    let [one, several] = [1, 7].map(|tasks| {
+        let pattern = Pattern { tasks, ..Pattern::new(50, 30, &entries) };
+        let values = (0..pattern.len()).map(|k| if k < 50 { 9.0 } else { (k as f64).sin() });
+        let factor = pattern.factor(&Vec::from_iter(values)).unwrap();
+        assert!(!pattern.is_crowded && !factor.is_repaired);
+        factor.inverse(&pattern, None).values
+    });
+    assert_eq!(one, several);
+}

@@ -130,14 +130,7 @@ pub fn maximise(objective: &mut impl Objective, start: DVector<f64>) -> Result<M
         let steps = Steps::new(&quadratic)?;
         let newton = steps.damped(0.0)?;
         let decrement = newton.dot(&quadratic.gradient);
-        // Where the decrements fall fast, a last step from a little further out ends as close.
-        let fall = if objective.takes_last_step() && iterations > 1 {
-            decrement / last_decrement
-        } else {
-            1.0
-        };
-        let at_top = decrement * (100.0 * fall).clamp(0.01, 1.0) < objective.tolerance()
-            && steps.escape.is_none();
+        let at_top = decrement < objective.tolerance() && steps.escape.is_none();
         if at_top || quadratic.gradient.amax() < FLAT_GRADIENT && newton.amax() > LONGEST_STEP / 6.0
         {
             let is_short = newton.amax() < (100.0 * objective.tolerance().sqrt()).min(LONGEST_STEP);
