@@ -113,7 +113,7 @@ pub(crate) fn for_each<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync + 
 }
 
 /// The rows of a long column that make one task.
-const PIECE: usize = 1 << 15;
+pub(crate) const PIECE: usize = 1 << 15;
 
 /// Applies `work` to each piece of a column of this `length`, and keeps the order.
 pub(crate) fn map_pieces<R: Send>(
@@ -121,18 +121,6 @@ pub(crate) fn map_pieces<R: Send>(
     work: impl Fn(Range<usize>) -> R + Sync + Send,
 ) -> Vec<R> {
     map((0..length).step_by(PIECE), |first| work(first..length.min(first + PIECE)))
-}
-
-/// What `read` gives for each of `rows`.
-pub(crate) fn gather<T: Copy + Default + Send>(
-    rows: &[u32],
-    read: impl Fn(u32) -> T + Sync,
-) -> Vec<T> {
-    let mut values = vec![T::default(); rows.len()];
-    map(values.chunks_mut(PIECE).zip(rows.chunks(PIECE)), |(values, rows)| {
-        values.iter_mut().zip(rows).for_each(|(value, &row)| *value = read(row));
-    });
-    values
 }
 
 /// Lets another thread follow a long call, or cancel it.

@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 
 mod advice;
+mod allocator;
 mod batch;
 mod calibrate;
 mod checks;
@@ -19,10 +20,6 @@ mod save;
 mod shrink;
 mod tables;
 mod vi;
-
-/// A small fit makes thousands of tiny allocations, which the C library serves slowly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {

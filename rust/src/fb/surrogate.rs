@@ -22,7 +22,6 @@ use crate::model::working::Working;
 
 /// With fewer rows than this in an average group, the rows cost little more than the groups.
 const LEAST_ROWS: usize = 16;
-const MANY_ROWS: usize = 65_536;
 /// The step in the anchors of the difference that gives k and E.
 const STEP: f64 = 1e-5;
 
@@ -40,10 +39,9 @@ pub(crate) fn is_worthwhile(model: &Model) -> bool {
     is_plain && model.has_large_groups()
 }
 
-/// Whether, besides, there are so many rows that a pass over them is what takes the time, and no wall
-/// that only they would show.
+/// Whether, besides, it has many rows, and no wall that only they would show.
 pub(crate) fn is_vital(model: &Model) -> bool {
-    is_worthwhile(model) && model.rows() >= MANY_ROWS && !model.has_wall()
+    is_worthwhile(model) && model.has_many_rows() && !model.has_wall()
 }
 
 /// The working model of one anchor in each group; without groups, of the reference as one anchor.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Factor, Numbers};
-use crate::parallel;
+use crate::math::pages;
 
 /// One column of a [`Frame`](super::Frame).
 #[derive(Debug, Clone)]
@@ -77,14 +77,14 @@ impl Column<'_> {
             Self::Numbers(numbers) => numbers.gather(rows),
             Self::Integers(values) => {
                 let values = &**values;
-                parallel::gather(rows, move |row| {
+                pages::gather(rows, move |row| {
                     integer(values, row).map_or(f64::NAN, |value| value as f64)
                 })
             }
             Self::Factor(factor) => {
                 let table: Vec<f64> =
                     factor.labels.iter().map(|l| l.as_number().unwrap_or(f64::NAN)).collect();
-                parallel::gather(rows, |row| factor.code(row).map_or(f64::NAN, |code| table[code]))
+                pages::gather(rows, |row| factor.code(row).map_or(f64::NAN, |code| table[code]))
             }
         }
     }

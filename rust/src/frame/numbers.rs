@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::math::pages;
 use crate::{Error, Result, parallel};
 
 /// Floating-point values, borrowed or owned. NaN marks a missing value.
@@ -50,9 +51,9 @@ impl<'a> Numbers<'a> {
         let (span, stride) = (&*self.span, self.stride);
         let read = move |position: usize| span.get(position).copied().unwrap_or(f64::NAN);
         if stride == 1 {
-            parallel::gather(rows, move |row| read(row as usize))
+            pages::gather(rows, move |row| read(row as usize))
         } else {
-            parallel::gather(rows, move |row| read((row as usize).saturating_mul(stride)))
+            pages::gather(rows, move |row| read((row as usize).saturating_mul(stride)))
         }
     }
 

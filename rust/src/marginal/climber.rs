@@ -18,8 +18,8 @@ const NEARBY: f64 = 0.3;
 /// standard error.
 const DEAR: f64 = 1e7;
 
-/// A sampler's coordinates lose nothing by an error of a thirtieth of a standard error.
-const PILOT_TOLERANCE: f64 = 1e-3;
+/// With many rows, a last step from a third of a standard error leaves next to nothing.
+const ROUGH_TOLERANCE: f64 = 0.1;
 
 /// With more rounding error than this, no maximum can be trusted.
 const MOST_ROUNDING: f64 = 0.3;
@@ -122,11 +122,8 @@ impl Objective for Climber<'_> {
     }
 
     fn tolerance(&self) -> f64 {
-        let Marginal { criterion, rows, model, .. } = &self.marginal;
-        // A long last step, which is not evaluated, could pass a wall or a cliff.
-        let is_smooth = !model.has_curves() && !model.has_wall();
         let usual = match self.takes_last_step() {
-            _ if criterion.is_pilot && rows.is_some() && is_smooth => PILOT_TOLERANCE,
+            _ if self.marginal.is_rough() => ROUGH_TOLERANCE,
             true => TOLERANCE,
             false => 1e-6,
         };

@@ -133,6 +133,13 @@ impl<'a> Marginal<'a> {
         self.rows.is_none() && self.cost() < 3e3
     }
 
+    /// Whether the maximum only lays out a sampler's coordinates, and is dear to polish. A long last step,
+    /// which is not evaluated, could pass a link's wall or a cliff that b or W make.
+    fn is_rough(&self) -> bool {
+        let is_smooth = !self.model.has_curves() && !self.model.has_wall();
+        self.criterion.is_pilot && self.rows.is_some() && self.model.has_many_rows() && is_smooth
+    }
+
     /// The error that rounding leaves in the criterion and its gradient. The first stratum is swept
     /// out exactly, but what it leaves of the others' information is a difference of large numbers.
     fn rounding(&self, point: &DVector<f64>) -> f64 {

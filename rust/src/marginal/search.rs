@@ -117,7 +117,8 @@ impl<'a> Search<'a> {
         let best = &modes[0];
         let point = snapped(&marginal, best);
         check_bounded(model, &marginal.criterion.parameters(&point))?;
-        marginal.recentre(&marginal.criterion.parameters(&point), 1e-4)?;
+        let near = if marginal.is_rough() { 1e-2 } else { 1e-4 };
+        marginal.recentre(&marginal.criterion.parameters(&point), near)?;
         let others = modes[1..].iter().filter(|mode| mode.converged);
         let rivals = others.map(|mode| (value(best) - value(mode), mode.point.clone())).collect();
         let (iterations, converged) = (best.iterations, best.converged);

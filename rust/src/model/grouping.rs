@@ -9,7 +9,8 @@ use crate::family::pair;
 use crate::frame::{Frame, Label, Levels};
 use crate::limits::{CROSSED_EFFECTS, EFFECTS, check_table};
 use crate::linalg::strata::{Strata, Stratum};
-use crate::{Error, Result, parallel};
+use crate::math::pages;
+use crate::{Error, Result};
 
 /// The groups that the combinations of some columns' levels form, in the order of those levels.
 #[derive(Debug, Clone, PartialEq)]
@@ -177,7 +178,7 @@ pub(super) fn elimination_order(groupings: &[Grouping], widths: &[usize]) -> (Ve
 pub(super) fn sort_rows(groupings: &mut [Grouping], rows: &mut Vec<u32>) {
     let Some((first, others)) = groupings.split_first_mut() else { return };
     let (order, starts) = first.members();
-    let sorted = |values: &[u32]| parallel::gather(&order, move |k| values[k as usize]);
+    let sorted = |values: &[u32]| pages::gather(&order, move |k| values[k as usize]);
     *rows = sorted(rows);
     others.iter_mut().for_each(|other| other.codes = Arc::new(sorted(&other.codes)));
     let codes = Arc::make_mut(&mut first.codes);

@@ -1,8 +1,11 @@
 //! The intercept-only estimate of a set of rows.
 
+use std::ops::Range;
+
 use super::Outcome;
 use super::grouping::Grouping;
 use crate::family::Size;
+use crate::parallel;
 
 /// Sums over some rows, in which a row with a known error counts by its precision.
 struct Totals {
@@ -55,7 +58,15 @@ impl Outcome {
     pub(crate) fn group_intercepts(&self, grouping: &Grouping, offset: Option<&[f64]>) -> Vec<f64> {
         let (order, starts) = grouping.members();
         let rows = |pair: &[usize]| order[pair[0]..pair[1]].iter().map(|&row| row as usize);
-        starts.windows(2).map(|pair| self.intercept(rows(pair), offset)).collect()
+        // A group goes with the piece of the rows that it starts in.
+        let piece = |own: Range<usize>| {
+            let [first, end] =
+                [own.start, own.end].map(|row| starts.partition_point(|&start| start < row));
+            Vec::from_iter(
+                starts[first..=end].windows(2).map(|pair| self.intercept(rows(pair), offset)),
+            )
+        };
+        parallel::map_pieces(order.len(), piece).concat()
     }
 
     fn exposure(&self, row: usize) -> f64 {

@@ -252,6 +252,11 @@ impl Model {
         self.outcomes.iter().map(|outcome| outcome.constant).sum()
     }
 
+    /// Whether a pass over the rows is what takes the time.
+    pub(crate) fn has_many_rows(&self) -> bool {
+        self.rows() >= 65_536
+    }
+
     /// Whether a link can give a mean that its family does not allow.
     pub(crate) fn has_wall(&self) -> bool {
         self.outcomes.iter().any(Outcome::has_wall)

@@ -11,7 +11,7 @@ use crate::math::vector::{combine, dot};
 use crate::{Monitor, Result, parallel};
 
 /// Antithetic pairs of draws.
-const PAIRS: usize = 4;
+const PAIRS: usize = 2;
 /// One step is trusted to go this far, in SDs.
 const LONGEST_MOVE: f64 = 0.5;
 /// The differences' sum of squares bounds the variance of the log weights between the two densities.
